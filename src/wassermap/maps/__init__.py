@@ -1,0 +1,1 @@
+"""Maps of high-dimensional data, and the figures that judge them."""
