@@ -1,0 +1,113 @@
+"""Cells: k-means groups of samples, which stand in for their members in the transport term.
+
+The samples are sorted by cell, and within a cell into tiles of close neighbours. That order gives
+the neighbour search its first candidates and every later stage its memory locality.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints, run_means
+from wassermap.lanes import LANES
+from wassermap.maps.search import nearest
+from wassermap.maps.points import Dense, squared_distances
+from wassermap.threads import Workers, kernel
+
+CELLS = 256
+_TRAINING_SAMPLES = 100 * CELLS
+_LLOYD_STEPS = 4
+
+
+class Cells(NamedTuple):
+    """Cell b holds the samples `order[starts[b] : starts[b + 1]]`, those nearest to its seed."""
+
+    order: Ints
+    starts: Ints
+    seeds: Floats | None  # None with one cell per sample
+
+
+def one_cell_each(n: int) -> Cells:
+    return Cells(np.arange(n), np.arange(n + 1), None)
+
+
+def find_cells(sketch: Floats, workers: Workers, rng: np.random.Generator) -> Cells:
+    """At most `CELLS` cells. Equal halvings start k-means, which leaves few cells of one sample."""
+    n = len(sketch)
+    training = sketch[np.sort(rng.permutation(n)[:_TRAINING_SAMPLES])]
+    order = rng.permutation(len(training))
+    _halve(0, 1, training, np.array([0, len(order)]), max(len(order) // CELLS, 1), order)
+    cells = Cells(order, np.arange(CELLS + 1) * len(order) // CELLS, None)
+    for step in range(_LLOYD_STEPS):
+        centres = run_means(training[cells.order], cells.starts)
+        cells = _assign(training if step < _LLOYD_STEPS - 1 else sketch, centres, workers)
+    workers.over(len(cells.starts) - 1, 8, _halve, sketch, cells.starts, LANES, cells.order)
+    return cells
+
+
+def cell_distances(sketch: Floats, starts: Ints, workers: Workers) -> Floats:
+    """The mean squared distance between members of each two cells, for samples sorted by cell."""
+    centres = run_means(sketch, starts)
+    variances = np.array(
+        [
+            np.square(members - centre, dtype=np.float64).sum() / len(members)
+            for members, centre in zip(np.split(sketch, starts[1:-1]), centres, strict=True)
+        ]
+    )
+    between = squared_distances(Dense(centres), Dense(centres), workers)
+    return between + (variances + variances[:, None])
+
+
+def _assign(vectors: Floats, centres: Floats, workers: Workers) -> Cells:
+    cell = nearest(Dense(vectors), Dense(centres), 1, workers).index[:, 0].astype(np.int16)
+    sizes = np.bincount(cell)
+    used = np.flatnonzero(sizes)
+    return Cells(
+        np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[used])), centres[used]
+    )
+
+
+@kernel
+def _halve(first: int, last: int, x: Floats, starts: Ints, unit: int, order: Ints) -> None:
+    """Sort each cell's part of `order` by halving it across its principal axis, again and again.
+
+    Cuts fall on multiples of `unit`, so that the runs of that length are compact.
+    """
+    for cell in range(first, last):
+        parts = [(starts[cell], starts[cell + 1])]
+        while parts:
+            start, stop = parts.pop()
+            low, high = start // unit + 1, (stop - 1) // unit
+            if low <= high:
+                members = order[start:stop].copy()
+                for at, rank in enumerate(np.argsort(_along_principal_axis(x, members))):
+                    order[start + at] = members[rank]
+                cut = (low + high) // 2 * unit
+                parts.append((start, cut))
+                parts.append((cut, stop))
+
+
+@kernel
+def _along_principal_axis(x: Floats, members: Ints) -> Floats:
+    """The members' coordinates on that axis, by a few steps of power iteration."""
+    axis, along = np.empty(x.shape[1], np.float32), np.zeros(len(members), np.float32)
+    origin = x[members[0]]
+    along[-1] = 1
+    for _ in range(4):
+        axis[:] = 0
+        mean = along.mean()
+        for at, i in enumerate(members):
+            side = np.float32(along[at] - mean)
+            for feature in range(x.shape[1]):
+                axis[feature] += side * (x[i, feature] - origin[feature])
+        scale = np.float32(1e-30)
+        for feature in range(x.shape[1]):
+            scale = max(scale, abs(axis[feature]))
+        for feature in range(x.shape[1]):
+            axis[feature] /= scale
+        for at, i in enumerate(members):
+            coordinate = np.float32(0)
+            for feature in range(x.shape[1]):
+                coordinate += axis[feature] * (x[i, feature] - origin[feature])
+            along[at] = coordinate
+    return along

@@ -1,0 +1,88 @@
+"""Checks of a map's input, with errors that name the place."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from wassermap.errors import InputError
+
+Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
+
+
+def checked_matrix(data: Any, name: str, convert: Callable[..., Any] = check_array) -> Matrix:
+    """`data` as finite numbers. `convert` takes the arguments of scikit-learn's `check_array`."""
+    try:
+        matrix = convert(data, accept_sparse="csr", ensure_all_finite=False)
+    except (ValueError, TypeError) as error:
+        _refuse_first_non_number(data, name)
+        if isinstance(error, TypeError):
+            raise
+        raise InputError(f"{name} cannot be used. {error}") from None
+    if matrix.dtype.kind not in "biuf":
+        _refuse_first_non_number(data, name)
+        matrix = matrix.astype(np.float64)
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        first = np.argmin(np.isfinite(values))
+        if sparse.issparse(matrix):
+            row, column = np.searchsorted(matrix.indptr, first, "right") - 1, matrix.indices[first]
+        else:
+            row, column = np.unravel_index(first, matrix.shape)
+        value = "NaN" if np.isnan(matrix[row, column]) else "infinity"
+        raise InputError(
+            f"{name} holds {value} at {_place(data, row, column)}. Fill it in, or drop the row."
+        )
+    return matrix
+
+
+def _refuse_first_non_number(data: Any, name: str) -> None:
+    is_frame = hasattr(data, "iloc") and data.ndim == 2
+    cells = data if is_frame or isinstance(data, np.ndarray) else np.asarray(data, object)
+    if cells.ndim != 2:
+        return
+    for column in range(cells.shape[1]):
+        values = cells.iloc[:, column] if is_frame else cells[:, column]
+        if values.dtype.kind in "biufc":
+            continue
+        for row, cell in enumerate(values.tolist()):
+            try:
+                float(cell)
+            except (ValueError, TypeError) as error:
+                if isinstance(cell, dict):
+                    raise error from None  # scikit-learn's estimators give a TypeError here
+                raise InputError(
+                    f"{name} holds {cell!r}, which is not a number, at {_place(data, row, column)}. "
+                    "Correct it, or leave the column out."
+                ) from None
+
+
+def _place(data: Any, row: Any, column: Any) -> str:
+    if hasattr(data, "iloc"):
+        return f"row {data.index.tolist()[row]!r}, column {data.columns.tolist()[column]!r}"
+    return f"row {row}, column {column} (counting from 0)"
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False
+) -> None:
+    """Refuse a parameter that is not a finite number from `low` to `high`."""
+    number: Any = value
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= number <= high and math.isfinite(number)):
+        kind = "a whole number" if whole else "a number"
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
+
+
+def seeded_generator(random_state: Any) -> np.random.Generator:
+    """A generator from a seed, None, or one of NumPy's generators, old or new."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        check_number("random_state", random_state, 0, whole=True)
+    return np.random.default_rng(random_state)

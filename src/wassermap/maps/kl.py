@@ -1,0 +1,76 @@
+"""t-SNE's loss: KL(P | n w / sum(w))."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from wassermap.arrays import Floats, Ints
+from wassermap.lanes import (
+    LANES,
+    Depth,
+    depth_of,
+    dot,
+    full,
+    gather,
+    is_less,
+    lane_numbers,
+    load,
+    log,
+    point,
+    store_sum,
+    total,
+)
+from wassermap.maps.repulsion import Repulsion
+from wassermap.threads import Workers, chunked, kernel
+
+
+class KLTerm:
+    """The term's gradient, and on request its value, at a sequence of nearby maps."""
+
+    def __init__(self, affinities: sparse.csr_array, dims: int, workers: Workers) -> None:
+        n = affinities.shape[0]
+        # The last row's final vector reads past its end.
+        columns, values = (np.pad(a, (0, LANES)) for a in (affinities.indices, affinities.data))
+        self._graph = affinities.indptr, columns, values
+        self._pull, self._row_values = np.empty((n, dims), np.float32), np.empty(n, np.float32)
+        self._repulsion = Repulsion(n, dims, workers)
+        self._workers = workers
+
+    def evaluate(self, y: Floats, exaggeration: float, with_value: bool) -> tuple[Floats, float]:
+        """The gradient, with the attraction exaggerated, and the plain value per sample or NaN."""
+        n, depth = len(y), depth_of(y.shape[1])
+        arguments = *self._graph, y, with_value, self._pull, self._row_values, depth
+        attraction = chunked(n, max(n // 16, 2048), _attract, *arguments)
+        if len(attraction) == 1:  # too little work to wake a thread for
+            self._repulsion.move_to(y)
+            self._workers.run(attraction)
+        else:
+            self._workers.run([partial(self._repulsion.move_to, y), *attraction])
+        mass, push = self._repulsion.sums()
+
+        mean_mass = float(mass.sum()) / n
+        gradient = self._pull * (4 * exaggeration)
+        gradient -= push * (4 / mean_mass)
+        value = float(self._row_values.mean() + np.log(mean_mass)) if with_value else np.nan
+        return gradient, value
+
+
+@kernel
+def _attract(
+    start: int, stop: int, starts: Ints, columns: Ints, affinities: Floats, y: Floats,
+    with_value: bool, pull: Floats, values: Floats, depth: Depth,
+) -> None:  # fmt: skip
+    """pull_i = sum_j p_ij w_ij (y_i - y_j), and values_i = sum_j p_ij log(p_ij / w_ij)."""
+    for i in range(start, stop):
+        own, force, value = point(y, i * len(depth), depth), full(0, depth), full(0)
+        for edge in range(starts[i], starts[i + 1], LANES):
+            p = load(affinities, edge) * is_less(lane_numbers(), starts[i + 1] - edge)
+            gap = own - gather(y, columns, edge, depth)
+            inverse_w = 1 + dot(gap, gap)
+            force += gap * (p / inverse_w)
+            if with_value:
+                value += p * log(p * inverse_w + 1e-30)
+        store_sum(pull, i * len(depth), force)
+        if with_value:
+            values[i] = total(value)

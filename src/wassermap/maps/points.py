@@ -1,0 +1,226 @@
+"""Samples in the three forms that a map accepts, and the squared distances between them.
+
+Kernels load sixteen queries into a tile, one per lane, and score candidates against it. Each form
+says how, so every search and count is written once. Distances are sums of squared differences:
+expanding the square would lose close neighbours to cancellation in float32.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+from scipy import sparse
+
+from wassermap.arrays import Floats, Ints, aligned_zeros
+from wassermap.lanes import LANES, full, load, maximum, store, total
+from wassermap.threads import HELPER_OPTIONS, Workers, kernel
+
+
+class Dense(NamedTuple):
+    values: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints) -> "Dense":
+        return Dense(self.values.take(rows, axis=0))
+
+
+class Sparse(NamedTuple):
+    """CSR rows at squared distance |x - y|^2 - (level_x - level_y)^2.
+
+    `level` is a row's component along (1, ..., 1). Taking it out of the distance centres the rows,
+    as correlation needs, without making them dense.
+    """
+
+    values: Floats
+    columns: Ints
+    starts: Ints
+    level: Floats
+    width: int
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, level: Floats) -> "Sparse":
+        columns, starts = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
+        return cls(matrix.data, columns, starts, level, matrix.shape[1])
+
+    @property
+    def size(self) -> int:
+        return len(self.level)
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        return sparse.csr_array((self.values, self.columns, self.starts), (self.size, self.width))
+
+    def take(self, rows: Ints) -> "Sparse":
+        return Sparse.of(self.matrix[rows], self.level[rows])
+
+
+class Precomputed(NamedTuple):
+    """Sample i has row `rows[i]` of a table of squared distances, and that column if fitted."""
+
+    values: Floats
+    rows: Ints
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Ints) -> "Precomputed":
+        return Precomputed(self.values, self.rows[rows])
+
+
+Points = Dense | Sparse | Precomputed
+
+
+def new_tile(queries: Points) -> Floats:
+    """Room for a tile. The last two rows hold each sparse query's level and squared length."""
+    width = queries.width if isinstance(queries, Sparse) else queries.values.shape[1]
+    return aligned_zeros(width + 2, LANES)
+
+
+def load_tile(queries: Points, rows: Ints, tile: Floats) -> None:
+    """Put up to sixteen queries in the tile's first lanes."""
+
+
+def clear_tile(queries: Points, rows: Ints, tile: Floats) -> None:
+    """Undo `load_tile`, as far as the next one needs."""
+
+
+def score(points: Points, tile: Floats, candidates: Ints, out: Floats) -> None:
+    """Set `out[c]` to the squared distances from the tile's queries to point `candidates[c]`."""
+
+
+def _load_dense(queries: Any, rows: Ints, tile: Floats) -> None:
+    for lane, row in enumerate(rows):
+        for feature in range(queries.values.shape[1]):
+            tile[feature, lane] = queries.values[row, feature]
+
+
+def _score_dense(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    x, last = points.values, len(candidates) - 1
+    # Four candidates at a time share each load and keep the arithmetic units busy.
+    for c in range(0, last + 1, 4):
+        c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
+        j0, j1, j2, j3 = candidates[c], candidates[c1], candidates[c2], candidates[c3]
+        sum0 = sum1 = sum2 = sum3 = full(0)
+        for feature in range(x.shape[1]):
+            query = load(tile, feature * LANES)
+            gap0, gap1 = query - x[j0, feature], query - x[j1, feature]
+            gap2, gap3 = query - x[j2, feature], query - x[j3, feature]
+            sum0, sum1 = sum0 + gap0 * gap0, sum1 + gap1 * gap1
+            sum2, sum3 = sum2 + gap2 * gap2, sum3 + gap3 * gap3
+        store(out, c * LANES, sum0)
+        store(out, c1 * LANES, sum1)
+        store(out, c2 * LANES, sum2)
+        store(out, c3 * LANES, sum3)
+
+
+def _load_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
+    for lane, row in enumerate(rows):
+        length = full(0)  # summed as `_score_sparse` does, so that equal rows cancel exactly
+        for entry in range(queries.starts[row], queries.starts[row + 1]):
+            tile[queries.columns[entry], lane] = queries.values[entry]
+            length += full(queries.values[entry]) * queries.values[entry]
+        tile[-2, lane], tile[-1, lane] = queries.level[row], total(length) / LANES
+
+
+def _clear_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
+    for row in rows:
+        for entry in range(queries.starts[row], queries.starts[row + 1]):
+            store(tile, queries.columns[entry] * LANES, full(0))
+
+
+def _score_sparse(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    level, length = load(tile, points.width * LANES), load(tile, (points.width + 1) * LANES)
+    for c, j in enumerate(candidates):
+        gaps = shared = full(0)
+        for entry in range(points.starts[j], points.starts[j + 1]):
+            query = load(tile, points.columns[entry] * LANES)
+            gap = query - points.values[entry]
+            gaps, shared = gaps + gap * gap, shared + query * query
+        shift = level - points.level[j]
+        store(out, c * LANES, maximum(gaps + (length - shared) - shift * shift, 0))
+
+
+def _load_precomputed(queries: Any, rows: Ints, tile: Floats) -> None:
+    for lane, row in enumerate(rows):
+        for column in range(queries.values.shape[1]):
+            tile[column, lane] = queries.values[queries.rows[row], column]
+
+
+def _score_precomputed(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    for c, j in enumerate(candidates):
+        store(out, c * LANES, load(tile, points.rows[j] * LANES))
+
+
+def _leave_tile(queries: Any, rows: Ints, tile: Floats) -> None:
+    pass
+
+
+def _by_form(function: Any, for_dense: Any, for_sparse: Any, for_precomputed: Any) -> None:
+    bodies = {Dense: for_dense, Sparse: for_sparse, Precomputed: for_precomputed}
+    choose = lambda points, *rest: bodies[points.instance_class]  # noqa: E731
+    overload(function, jit_options=HELPER_OPTIONS, strict=False)(choose)
+
+
+_by_form(load_tile, _load_dense, _load_sparse, _load_precomputed)
+_by_form(clear_tile, _leave_tile, _clear_sparse, _leave_tile)
+_by_form(score, _score_dense, _score_sparse, _score_precomputed)
+
+
+@kernel
+def _fill_table(
+    queries: Points, rows: Ints, points: Points, columns: Ints, tile: Floats, out: Floats
+) -> None:
+    scores = np.empty((len(columns), LANES), np.float32)
+    for first in range(0, len(rows), LANES):
+        in_tile = rows[first : first + LANES]
+        load_tile(queries, in_tile, tile)
+        score(points, tile, columns, scores)
+        clear_tile(queries, in_tile, tile)
+        for lane in range(len(in_tile)):
+            for c in range(len(columns)):
+                out[first + lane, c] = scores[c, lane]
+
+
+@kernel
+def _fill_chosen(
+    queries: Points, rows: Ints, points: Points, chosen: Ints, tile: Floats, out: Floats
+) -> None:
+    scores = np.empty((chosen.shape[1], LANES), np.float32)
+    for at in range(len(rows)):
+        load_tile(queries, rows[at : at + 1], tile)
+        score(points, tile, chosen[at], scores)
+        clear_tile(queries, rows[at : at + 1], tile)
+        for c in range(chosen.shape[1]):
+            out[at, c] = scores[c, 0]
+
+
+def all_rows(points: Points) -> Ints:
+    return np.arange(points.size, dtype=np.int32)
+
+
+def squared_distances(queries: Points, points: Points, workers: Workers) -> Floats:
+    """The table of squared distances, one row per query."""
+    out, rows = np.empty((queries.size, points.size), np.float32), all_rows(queries)
+
+    def fill(start: int, stop: int) -> None:
+        tile = new_tile(queries)
+        _fill_table(queries, rows[start:stop], points, all_rows(points), tile, out[start:stop])
+
+    workers.over(len(rows), 8 * LANES, fill)
+    return out
+
+
+def squared_to_chosen(points: Points, rows: Ints, chosen: Ints, workers: Workers) -> Floats:
+    """The squared distances from point `rows[i]` to the points `chosen[i]`."""
+    out, chosen = np.empty(chosen.shape, np.float32), np.ascontiguousarray(chosen, np.int32)
+
+    def fill(start: int, stop: int) -> None:
+        part = slice(start, stop)
+        _fill_chosen(points, rows[part], points, chosen[part], new_tile(points), out[part])
+
+    workers.over(len(rows), 1024, fill)
+    return out

@@ -1,0 +1,206 @@
+"""How faithful a map is to its data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import spearmanr
+
+from wassermap.arrays import Floats, Ints
+from wassermap.errors import InputError
+from wassermap.lanes import LANES, is_less, load, maximum, store
+from wassermap.maps.cells import find_cells
+from wassermap.maps.checks import check_number, checked_matrix, seeded_generator
+from wassermap.maps.metrics import fit_metric
+from wassermap.maps.neighbours import neighbour_graph
+from wassermap.maps.search import nearest_others
+from wassermap.maps.points import (
+    Dense,
+    Points,
+    all_rows,
+    clear_tile,
+    load_tile,
+    new_tile,
+    score,
+    squared_to_chosen,
+)
+from wassermap.threads import Workers, kernel
+
+EXACT_UP_TO = 5000
+_PAIRS = 200_000
+_MOST_K = 1000
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class MapQuality:
+    """Figures for the k nearest neighbours. In each, 1 is best.
+
+    Attributes
+    ----------
+    trustworthiness : whether neighbours in the map are near in the data. Chance gives about 0.5.
+    continuity : whether neighbours in the data are near in the map. Chance gives about 0.5.
+    recall : the share of the data's neighbours that are neighbours in the map too.
+    accuracy : how often the vote of a sample's map neighbours gives its label; None without labels.
+    distance_correlation : Spearman's correlation of pair distances in the data and in the map.
+    sample_trustworthiness : each sample's trustworthiness.
+    k : the number of neighbours used.
+    n_queries : the number of samples that the first four figures rest on.
+    """
+
+    trustworthiness: float
+    continuity: float
+    recall: float
+    accuracy: float | None
+    distance_correlation: float
+    sample_trustworthiness: Floats = field(repr=False, compare=False)
+    k: int
+    n_queries: int
+
+
+def map_quality(
+    X: Any,
+    Y: Any,
+    labels: Any = None,
+    *,
+    k: int = 10,
+    metric: str = "euclidean",
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> MapQuality:
+    """Score the map Y of the data X, whose distances are under `metric`.
+
+    Above 5,000 samples, the figures come from 5,000 random ones, each ranked against all samples,
+    and the others' `sample_trustworthiness` from ranks among those 5,000. The distance correlation
+    uses all pairs, or about 200,000 random ones if there are more. `k` is lowered to stay below
+    half the samples. Samples with a missing label neither vote nor count towards the accuracy.
+    """
+    check_number("k", k, 1, _MOST_K, whole=True)
+    rng, workers = seeded_generator(random_state), Workers(n_jobs)
+    X, Y = checked_matrix(X, "X"), checked_matrix(Y, "Y")
+    n = X.shape[0]
+    if Y.shape[0] != n or n < 3:
+        raise InputError(
+            f"X and Y must have the same number of rows, at least 3, not {n} and {Y.shape[0]}."
+        )
+    classes = None if labels is None else _classes(labels, n)
+    k = min(k, (n - 1) // 2)
+    Y = Y.toarray() if sparse.issparse(Y) else Y
+    data = fit_metric(metric, X).points(X, workers)
+    layout = fit_metric("euclidean", Y).points(Y, workers)
+
+    shuffled = rng.permutation(n).astype(np.int32)
+    queries, others = np.sort(shuffled[:EXACT_UP_TO]), np.sort(shuffled[EXACT_UP_TO:])
+    every = all_rows(data)
+    in_data, in_map = (nearest_others(p, queries, k, workers).index for p in (data, layout))
+    data_ranks = 1 + _closer(data, queries, in_map, every, workers)
+    map_ranks = 1 + _closer(layout, queries, in_data, every, workers)
+
+    def rank_score(ranks: Floats) -> Floats:
+        return 1 - 2 * np.maximum(ranks - k, 0).mean(axis=1) / (2 * n - 3 * k - 1)
+
+    by_sample = np.empty(n)
+    by_sample[queries] = rank_score(data_ranks)
+    if len(others):
+        assert isinstance(layout, Dense)
+        chosen = _neighbours_of_all(layout, k, workers, rng)[others]
+        closer = _closer(data, others, chosen, queries, workers)
+        by_sample[others] = np.maximum(rank_score(1 + closer * (n - 1) / len(queries)), 0)
+    return MapQuality(
+        trustworthiness=float(by_sample[queries].mean()),
+        continuity=float(rank_score(map_ranks).mean()),
+        recall=float(np.mean(data_ranks <= k)),
+        accuracy=None if classes is None else _vote_accuracy(classes[queries], classes[in_map]),
+        distance_correlation=_distance_correlation(data, layout, shuffled, workers),
+        sample_trustworthiness=by_sample,
+        k=k,
+        n_queries=len(queries),
+    )
+
+
+def _classes(labels: Any, n: int) -> Ints:
+    """A number for each label, in sorted order, and -1 where it is missing."""
+    import pandas as pd  # slow to import, and only labels need it
+
+    if np.shape(labels) not in ((n,), (n, 1)):
+        raise InputError(f"labels must be one per sample, {n} in all, not {np.shape(labels)}.")
+    return pd.factorize(np.asarray(labels, object).ravel(), sort=True)[0]
+
+
+def _neighbours_of_all(layout: Dense, k: int, workers: Workers, rng: np.random.Generator) -> Ints:
+    order = find_cells(layout.values, workers, rng).order
+    in_order = layout.take(order)
+    index = np.empty((layout.size, k), np.int32)
+    index[order] = order[neighbour_graph(in_order, in_order.values, k, workers, rng).index]
+    return index
+
+
+def _vote_accuracy(own: Ints, votes: Ints) -> float | None:
+    """Ties go to the label that sorts first."""
+    right = [
+        np.argmax(np.bincount(row[row >= 0])) == label
+        for label, row in zip(own, votes, strict=True)
+        if label >= 0 and row.max() >= 0
+    ]
+    return float(np.mean(right)) if right else None
+
+
+def _distance_correlation(data: Points, layout: Points, shuffled: Ints, workers: Workers) -> float:
+    """Pair each sample with the next few in a random order."""
+    n, rows = len(shuffled), shuffled[: _PAIRS // 4]
+    offsets = 1 + np.arange(min(_PAIRS // len(rows), n - 1))
+    partners = shuffled[(np.arange(len(rows))[:, None] + offsets) % n]
+    a, b = (squared_to_chosen(p, rows, partners, workers).ravel() for p in (data, layout))
+    return float(spearmanr(a, b)[0]) if np.ptp(a) and np.ptp(b) else np.nan
+
+
+def _closer(points: Points, rows: Ints, chosen: Ints, among: Ints, workers: Workers) -> Floats:
+    """For each of `rows`, how many other points of `among` come before each of its chosen ones."""
+    chosen = np.ascontiguousarray(chosen)
+    limits = squared_to_chosen(points, rows, chosen, workers)
+    counts = np.empty(chosen.shape)
+
+    def count(start: int, stop: int) -> None:
+        _count_closer(start, stop, points, rows, among, chosen, limits, new_tile(points), counts)
+
+    workers.over(len(rows), 16 * LANES, count)
+    return counts
+
+
+@kernel
+def _count_closer(
+    start: int, stop: int, points: Points, rows: Ints, among: Ints, chosen: Ints,
+    limits: Floats, tile: Floats, counts: Floats,
+) -> None:  # fmt: skip
+    """Ties go to the lower index, as in the search. Else a collapsed map would look continuous."""
+    k = chosen.shape[1]
+    scores, own = np.empty((_BATCH, LANES), np.float32), np.empty(LANES, np.float32)
+    by_lane = np.empty((k, 3, LANES), np.float32)  # the chosen point, its distance, the count
+    for first in range(start, stop, LANES):
+        for lane in range(LANES):
+            i = min(first + lane, stop - 1)
+            own[lane] = rows[i]
+            for c in range(k):
+                by_lane[c, 0, lane], by_lane[c, 1, lane] = chosen[i, c], limits[i, c]
+                by_lane[c, 2, lane] = 0
+        in_tile = rows[first : min(first + LANES, stop)]
+        load_tile(points, in_tile, tile)
+        for begin in range(0, len(among), _BATCH):
+            batch = among[begin : begin + _BATCH]
+            score(points, tile, batch, scores)
+            for b, j in enumerate(batch):
+                gap = load(own, 0) - j
+                store(scores, b * LANES, load(scores, b * LANES) + 1e38 * is_less(gap * gap, 1))
+            for c in range(k):
+                target, limit = load(by_lane, 3 * c * LANES), load(by_lane, (3 * c + 1) * LANES)
+                count = load(by_lane, (3 * c + 2) * LANES)
+                for b, j in enumerate(batch):
+                    squared = load(scores, b * LANES)
+                    wins_tie = is_less(j, target) - is_less(limit, squared)
+                    count += maximum(is_less(squared, limit), wins_tie)
+                store(by_lane, (3 * c + 2) * LANES, count)
+        clear_tile(points, in_tile, tile)
+        for i in range(first, min(first + LANES, stop)):
+            for c in range(k):
+                counts[i, c] = by_lane[c, 2, i - first]

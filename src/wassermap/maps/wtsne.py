@@ -1,0 +1,79 @@
+"""Wt-SNE."""
+
+from typing import Any
+
+from wassermap.errors import InputError
+from wassermap.maps.base import Callback, NeighbourMap
+from wassermap.maps.checks import check_number
+
+
+class WtSNE(NeighbourMap):
+    """Wt-SNE: t-SNE with a transport term that keeps unlike samples apart.
+
+    It minimises `kl_weight * KL(P | Q) + transport_weight * sum_i W(p_i, q_i)`. Rows p_i and q_i
+    are sample i's affinities in the data and in the map, and W is the entropic cost of moving one
+    onto the other, at a price that grows with distance in the data.
+
+    Parameters
+    ----------
+    n_components : int, from 1 to 16
+        The dimensions of the map.
+    perplexity : float, at least 1
+        About how many neighbours hold a sample. It is lowered to a third of the other samples
+        where they are few.
+    transport_weight : float
+        More gives a truer global layout and a little less detail. Zero is t-SNE.
+    kl_weight : float
+        Zero gives the paper's pure Wasserstein loss, for up to 2,000 samples.
+    metric : {"euclidean", "cosine", "correlation", "precomputed"}
+        With "precomputed", X is a square table of distances.
+    init : array of shape (n_samples, n_components), optional
+        A layout to start from, at any scale.
+    random_state : int, NumPy generator or None
+        One seed gives one map, whatever `n_jobs` is.
+    n_jobs : int, optional
+        Threads. None and -1 are every core, -2 all but one.
+    verbose : bool
+        Draw a progress bar on standard error.
+    callback : callable, optional
+        `callback(step, embedding)` is called every 8 steps. A true result ends the fit there.
+
+    Attributes
+    ----------
+    embedding_ : array of shape (n_samples, n_components)
+    history_ : dict of arrays
+        "step", and at those steps the terms "kl" and "transport", per sample and unweighted.
+        A term of weight zero is NaN.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: float = 20,
+        transport_weight: float = 2.0,
+        kl_weight: float = 1.0,
+        metric: str = "euclidean",
+        init: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        callback: Callback | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.transport_weight = transport_weight
+        self.kl_weight = kl_weight
+        self.metric = metric
+        self.init = init
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.callback = callback
+
+    def _weights(self) -> tuple[float, float]:
+        check_number("kl_weight", self.kl_weight, 0)
+        check_number("transport_weight", self.transport_weight, 0)
+        if self.kl_weight == self.transport_weight == 0:
+            raise InputError("kl_weight and transport_weight are both 0: one must be positive.")
+        return float(self.kl_weight), float(self.transport_weight)

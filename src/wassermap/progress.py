@@ -1,0 +1,24 @@
+"""A progress bar on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Report = Callable[[str, float], None]  # what is being done, and the share of all work finished
+
+
+@contextmanager
+def progress_bar(shown: bool) -> Iterator[Report]:
+    """Yield a function that moves the bar. Off a terminal, the bar is one line at the end."""
+    if not shown:
+        yield lambda doing, share: None
+        return
+
+    from rich.console import Console  # slow to import, and most fits draw nothing
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda doing, share: bar.update(task, description=doing, completed=share)
+        bar.update(task, description="Done", completed=1)

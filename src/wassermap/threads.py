@@ -1,0 +1,112 @@
+"""Compiled kernels and the one thread pool that runs them.
+
+Numba's own `parallel=True` is not used: depending on its threading layer it aborts when two
+Python threads call it, or kills forked children.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from numbers import Integral
+from typing import Any
+
+import joblib
+import numba
+from threadpoolctl import ThreadpoolController
+
+from wassermap.errors import InputError
+
+Task = Callable[[], object]
+
+_MOST_THREADS = 256
+KERNEL_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+# Without `_nrt`, a helper counts no references: threads would fight over a shared array's count.
+HELPER_OPTIONS = KERNEL_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on its first call, and keep the result on disk where that is allowed."""
+    try:
+        return numba.njit(function, cache=True, **KERNEL_OPTIONS)
+    except RuntimeError:  # neither the install folder nor the user's cache is writable
+        return numba.njit(function, **KERNEL_OPTIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a helper that only kernels call, and that allocates nothing."""
+    return numba.njit(function, **HELPER_OPTIONS)
+
+
+def _reset() -> None:
+    global _pool, _blas_lock
+    _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="wassermap")
+    _blas_lock = threading.RLock()
+
+
+_pool: ThreadPoolExecutor
+_blas_lock: threading.RLock
+_reset()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset)  # a child inherits the pool without its threads
+
+_cores = cache(joblib.cpu_count)
+_blas = cache(ThreadpoolController)
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Keep BLAS on one thread, since its rounding depends on how many it has."""
+    # The limit is global: without the lock, two callers would restore each other's value.
+    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+        yield
+
+
+class Workers:
+    """A share of the pool. `n_jobs=None` is every core; -1 too, -2 all but one, and so on."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        n_jobs = -1 if n_jobs is None else n_jobs
+        if not isinstance(n_jobs, Integral) or n_jobs == 0:
+            raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+        self.count = min(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _MOST_THREADS)
+
+    def run(self, tasks: Sequence[Task]) -> None:
+        """Run all tasks, in any order. The calling thread works too, so Ctrl-C is seen."""
+        waiting = deque(tasks)
+
+        def work() -> None:
+            try:
+                while True:
+                    try:
+                        task = waiting.popleft()
+                    except IndexError:
+                        return
+                    task()
+            finally:
+                waiting.clear()  # after an error, the other threads stop early
+
+        helpers = [_pool.submit(work) for _ in range(min(self.count, len(tasks)) - 1)]
+        try:
+            work()
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+
+    def over(self, n: int, chunk: int, function: Callable[..., object], *args: object) -> None:
+        """Call `function(start, stop, *args)` for each chunk of `range(n)`."""
+        self.run(chunked(n, chunk, function, *args))
+
+
+def chunked(n: int, chunk: int, function: Callable[..., object], *args: object) -> list[Task]:
+    """One task per chunk. Chunks never depend on the thread count, so results do not either."""
+    return [partial(function, at, min(at + chunk, n), *args) for at in range(0, n, chunk)]
