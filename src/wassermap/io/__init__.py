@@ -1,0 +1,1 @@
+"""Reading and writing files: one reader per format, and one for every table."""

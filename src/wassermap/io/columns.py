@@ -1,0 +1,163 @@
+"""The role of each column in a table with one sample a row: ID, feature or metadata."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from wassermap.errors import InputError
+from wassermap.io.grid import count_numbers, spread
+from wassermap.io.numbers import is_code, is_word
+from wassermap.io.options import ReadOptions
+from wassermap.io.samples import Samples, names_label
+from wassermap.io.table import Table
+from wassermap.spectra.headings import AxisRun, names_id
+from wassermap.spectra.metadata import numbered, text_ids
+from wassermap.spectra.units import quantity_in, unit_in
+from wassermap.spectra.wording import find_name, listing
+
+
+def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
+    """The columns meant by names, comma-separated names, or patterns such as "pixel*"."""
+    titles = [table.title(column) for column in table.columns]
+    folded = [title.casefold() for title in titles]
+    chosen: set[int] = set()
+    for entry in wanted:
+        for name in [entry] if entry.casefold() in folded else entry.split(","):
+            pattern = name.strip().casefold()
+            matches = [k for k, title in enumerate(folded) if fnmatchcase(title, pattern)]
+            if pattern in folded or not matches:
+                matches = [find_name(name, titles, "column", table.source)]
+            chosen.update(table.columns[k] for k in matches)
+    return sorted(chosen)
+
+
+def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:
+    """The columns that the user has given no other role."""
+    taken = set(select_columns(table, options.drop))
+    if options.id_column is not None:
+        taken.add(stated_id(table, options.id_column))
+    wanted = label and label.strip().casefold()
+    return [j for j in table.columns if j not in taken and table.title(j).casefold() != wanted]
+
+
+def stated_id(table: Table, name: str) -> int:
+    titles = [table.title(column) for column in table.columns]
+    return table.columns[find_name(name, titles, "column", table.source)]
+
+
+def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
+    rows = [table.body.row(k) for k in spread(len(table), 30)]
+    numeric = []
+    for column in columns:
+        cells = [row[column] for row in rows]
+        if not count_numbers(cells) and not any(map(is_word, cells)):
+            cells = table.text(column)
+        n_numbers = count_numbers(cells)
+        if n_numbers and n_numbers >= sum(map(is_word, cells)) and not _are_codes(cells):
+            numeric.append(column)
+    return numeric
+
+
+def _are_codes(cells: list[str]) -> bool:
+    return all(map(str.isdigit, cells)) and any(map(is_code, cells))
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    """Whether the column goes 1, 2, 3...; in first place it may start anywhere."""
+    is_first = column == table.columns[0]
+    top = table.rows(slice(1)).text(column)[0]
+    if not top.isdecimal() or not (is_first or top in ("0", "1")):
+        return False
+    if len(table) < (3 if is_first else 10):
+        return False
+    return all(
+        part.text(column) == [str(int(top) + k) for k in range(len(part))]
+        for part in (table.rows(slice(10)), table)
+    )
+
+
+def _identifying_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """Columns that name or count the rows, best first."""
+    named = [j for j in columns if names_id(table.names[j])]
+    unnamed = [j for j in columns[:1] if table.has_header and not table.names[j]]
+    counting = [j for j in columns if _counts_rows(table, j)]
+    return sorted({*named, *unnamed, *counting}, key=lambda j: (j in counting, j))
+
+
+def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int | None:
+    """A column named like an ID, else the first text that tells rows apart, else row numbers."""
+    candidates = _identifying_columns(table, columns)
+    named = [j for j in candidates if not _counts_rows(table, j) or "id" in table.names[j].lower()]
+    if variety := {j: n for j in named if (n := len(set(table.text(j)) - {""}))}:
+        return max(variety, key=variety.__getitem__)
+    texts = sorted(set(columns) - set(numeric))
+    distinct = (j for j in texts if len(set(table.text(j)) - {""}) == len(table))
+    return next(distinct, next((j for j in candidates if _counts_rows(table, j)), None))
+
+
+def row_samples(
+    table: Table, options: ReadOptions, *, label: str | None = None, features: Sequence[str] = ()
+) -> Samples:
+    free = free_columns(table, options, label)
+    run = None if features else table.axis_run(free)
+    if features:
+        chosen = sorted(set(select_columns(table, features)) & set(free))
+    else:
+        chosen = free[run.columns.start : run.columns.stop] if run else []
+    rest = sorted(set(free) - set(chosen))
+    numeric = numeric_columns(table, rest)
+    if options.id_column is not None:
+        id_column: int | None = stated_id(table, options.id_column)
+    else:
+        id_column = find_id(table, rest, numeric)
+    if not features and run is None:
+        identifying = _identifying_columns(table, rest)
+        chosen = [j for j in numeric if j not in identifying and not names_label(table.names[j])]
+    if not chosen:
+        raise InputError(
+            f"{table.source}: no column of numbers is left to use as a feature. "
+            f"The columns are: {listing(map(table.title, table.columns))}."
+        )
+    ids, id_note = _ids(table, id_column)
+    others = sorted(set(table.columns) - {id_column, *chosen})
+    unit, quantity = _stated_units(table, run, chosen[0])
+    return Samples(
+        source=table.source,
+        values=table.numbers(chosen, ids),
+        features=tuple(map(table.title, chosen)),
+        ids=numbered(len(table)) if ids is None else ids,
+        has_ids=ids is not None,
+        id_name="id" if id_column is None else table.names[id_column] or "id",
+        meta=table.metadata(others),
+        axis=run.points if run else None,
+        unit=options.unit or unit,
+        quantity=options.quantity or quantity,
+        notes=(*table.notes, id_note),
+    )
+
+
+def _ids(table: Table, column: int | None) -> tuple[np.ndarray | None, str]:
+    if column is None:
+        return None, "No column holds IDs, so the samples are numbered."
+    # Samples without an ID must not pass for scans of one lot.
+    rows = zip(table.text(column), table.body.row_numbers, strict=True)
+    ids = text_ids(cell or f"row {number}" for cell, number in rows)
+    return ids, f"IDs come from '{table.title(column)}'."
+
+
+def _stated_units(table: Table, run: AxisRun | None, first: int) -> tuple[str | None, str | None]:
+    """What the corner, the row of units or the lines above say about spectra in rows."""
+    if run is None:
+        return None, None
+    corner = table.names[table.columns[0]]
+    unit, quantity = table.preamble_units()
+    heading = table.heading(first)
+    if written := re.search(r"values: (.+)\)", corner):  # as write_spectra puts it
+        quantity = written[1]
+    elif unit_in(corner):
+        quantity = quantity_in(corner) or quantity
+    unit = run.unit or unit_in(heading) or unit_in(corner) or unit
+    return unit, quantity_in(heading) or quantity

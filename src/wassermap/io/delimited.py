@@ -1,0 +1,102 @@
+"""CSV, TSV and other text exports."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from wassermap.errors import InputError
+from wassermap.io.grid import Grid, count_numbers, spread
+from wassermap.io.options import SEPARATORS, ReadOptions
+
+
+def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
+    """The lines of a text file, without their ends, and its encoding."""
+    data = path.read_bytes()
+    if encoding is None:
+        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb2312", "cp1252"]).best()
+        if match is None:
+            raise InputError(
+                f"{path} is not text in a usual encoding. If it is a table, save it as UTF-8 "
+                "or name its encoding, as in --encoding gbk."
+            )
+        encoding = match.encoding
+        del match
+    try:
+        lines = [line.rstrip("\n") for line in io.TextIOWrapper(io.BytesIO(data), encoding)]
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read with --encoding {encoding}: {error}.") from None
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+    return lines, encoding
+
+
+def read_text_grid(path: Path, options: ReadOptions) -> Grid:
+    lines, encoding = read_lines(path, options.encoding)
+    if lines and re.fullmatch(r'"?sep=.?"?', lines[0], re.IGNORECASE):  # a hint for Excel
+        lines[0] = ""
+    separator = options.separator or _separator(lines)
+    grid = Grid(str(path), separator.replace(" ", "\t"), split_at_spaces=separator == " ")
+    if options.encoding is None and not encoding.startswith(("utf", "ascii")):
+        grid.notes.append(f"Read the text as {encoding}. If names look wrong, give --encoding.")
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        if '"' in line:
+            line = _unquoted(line, (text for _, text in numbered), separator, grid, number)
+        elif grid.split_at_spaces:
+            line = "\t".join(line.split())
+        grid.add(number, line)
+    return grid
+
+
+def _unquoted(line: str, following: Iterator[str], separator: str, grid: Grid, number: int) -> str:
+    """The row in the grid's form. A quoted cell may take in the following lines."""
+    head, tail = line.strip(" "), ""
+    if line.count('"') % 2 == 0 and not grid.split_at_spaces:
+        # Usually only the IDs are quoted, and the numbers after them need no parsing here.
+        cut = line.find(separator, line.rindex('"'))
+        head, tail = (line[:cut], line[cut:]) if cut > 0 else (line, "")
+
+    def rest() -> Iterator[str]:
+        yield from (text + "\n" for text in following)
+        raise csv.Error
+
+    try:
+        rows = csv.reader(chain([head + "\n"], rest()), delimiter=separator, skipinitialspace=True)
+        return grid.join(next(rows)) + tail
+    except csv.Error:
+        raise InputError(
+            f'{grid.source}, row {number}: a quotation mark (") is never closed. Correct it.'
+        ) from None
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that sets the most numbers free, then the one that splits rows alike.
+
+    General sniffers go by regularity alone, which titles and decimal commas defeat.
+    """
+    filled = [line for line in lines if line and not line.isspace()]
+    sample = [filled[i][:1000].strip(" ") for i in spread(len(filled), 25)]
+    scores: dict[str, tuple[int, int, int]] = {}
+    for separator in SEPARATORS:
+        if not any(separator in line for line in sample):
+            continue
+        rows = [next(csv.reader([s], delimiter=separator, skipinitialspace=True)) for s in sample]
+        rows = [[cell.strip() for cell in row] for row in rows if len(row) > 1]
+        if separator == " " and scores:
+            rows = [row for row in rows if _only_spaces_separate(row)]
+        alike = max(Counter(map(len, rows)).values(), default=0)
+        numbers = sum(map(count_numbers, rows))
+        if numbers or alike > len(sample) / 2:
+            words = sum(map(len, rows)) - numbers
+            scores[separator] = (numbers, alike, -words if numbers else 0)
+    return max(scores, key=scores.__getitem__, default="\t")
+
+
+def _only_spaces_separate(row: list[str]) -> bool:
+    """False for the pieces of "Lot 12 A,Yunnan", where a word holds the real separator."""
+    return all(count_numbers([cell]) or not re.search(r"[\t;|,]", cell) for cell in row)

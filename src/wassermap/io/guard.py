@@ -1,0 +1,53 @@
+"""Limits on input, and errors that name the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wassermap.errors import InputError
+
+MAX_FILE_BYTES = 8 * 2**30
+MAX_FILES = 200_000
+
+
+def check_file(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file or folder.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path}: the file is empty. Export it again.")
+    check_bytes(size, path)
+
+
+def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise InputError(
+            f"{path}: its {size / 2**20:,.0f} MiB of content are above the limit of "
+            f"{limit / 2**20:,.0f} MiB. Split the file."
+        )
+
+
+def damaged(path: Path, reason: str) -> InputError:
+    return InputError(f"{path}: the file is damaged or cut short ({reason}). Export it again.")
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is decoded.
+
+    The format libraries raise all sorts of exceptions on damaged files, so all are caught.
+    """
+    try:
+        yield
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from None
+    except PermissionError:
+        raise InputError(f"{path}: no permission to read it, or it is open elsewhere.") from None
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(path, f"it cannot be read as {kind}: {error}") from error

@@ -1,0 +1,78 @@
+"""What a user can say about a file that the reader would otherwise work out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+
+from wassermap.errors import InputError
+from wassermap.spectra.units import stated_quantity, stated_unit
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The keywords of `read_spectra`, `read_samples` and `read_metadata`.
+
+    Attributes
+    ----------
+    id_column : the column, or the array, that holds the IDs
+    drop : columns to leave out of the features or the spectrum; they stay as metadata
+    layout : "rows" or "columns", where each sample or spectrum lies
+    header : whether the table has a row of column names
+    sheet : the sheet of a workbook
+    array : the matrix of an npz or MATLAB file
+    block : the block of an OPUS file, such as "absorbance"
+    encoding, separator, decimal : of a text file
+    unit, quantity : of spectra whose files do not state them
+    exclude : patterns such as "notes*" for the files of a folder that are not spectra
+    meta, meta_sheet, meta_id : a file of metadata to join by ID, its sheet and its ID column
+    replicates : a pattern such as "{id}_*" that gives the scans of a lot one ID
+    average : average the scans that share an ID
+    drop_flagged : leave scans that disagree with their siblings out of that average
+    """
+
+    id_column: str | None = None
+    drop: Sequence[str] = ()
+    layout: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    array: str | None = None
+    block: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    unit: str | None = None
+    quantity: str | None = None
+    exclude: Sequence[str] = ()
+    meta: StrPath | None = None
+    meta_sheet: str | None = None
+    meta_id: str | None = None
+    replicates: str | None = None
+    average: bool = False
+    drop_flagged: bool = False
+
+    def __post_init__(self) -> None:
+        spelled = {"tab": "\t", "\\t": "\t", "space": " "}
+        vars(self).update(
+            unit=stated_unit(self.unit),
+            quantity=stated_quantity(self.quantity),
+            separator=spelled.get(self.separator or "", self.separator),
+            drop=as_names(self.drop),
+            exclude=as_names(self.exclude),
+        )
+        choices = {"layout": ("rows", "columns"), "decimal": (".", ","), "separator": SEPARATORS}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise InputError(
+                    f"--{name} must be {' or '.join(map(repr, allowed))}, "
+                    f"not {getattr(self, name)!r}."
+                )
+
+
+# In order of preference: a comma may be a decimal mark, and a space may be part of a name.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+
+
+def as_names(names: Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())

@@ -1,0 +1,162 @@
+"""Whether a table's spectra lie in rows or in columns, and reading those in columns."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.columns import free_columns, numeric_columns
+from wassermap.io.numbers import decimal_mark, is_number, to_number, typed_column
+from wassermap.io.options import ReadOptions
+from wassermap.io.table import Table
+from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
+from wassermap.spectra.metadata import text_ids, unused_name
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.units import quantity_in, span, unit_in, with_scale
+
+
+def _axis_column(table: Table, columns: list[int]) -> int:
+    """The first column, unless that only counts the rows and the axis follows it."""
+    if len(columns) > 2 and not names_axis(table.heading(columns[0])):
+        first, second = (_points(table.rows(slice(50)), column) for column in columns[:2])
+        is_axis = table.has_header and not table.names[columns[0]] and is_monotonic(second)
+        if names_axis(table.heading(columns[1])) or (is_counting(first) and is_axis):
+            return columns[1]
+    return columns[0]
+
+
+def _points(table: Table, column: int) -> np.ndarray:
+    cells = table.text(column)
+    decimal = decimal_mark(cells[:50]) or table.decimal
+    return np.array([to_number(cell, decimal) for cell in cells])
+
+
+def _axis_down(table: Table, columns: list[int]) -> np.ndarray | None:
+    """The numbers of the first column, if they could be an axis. Flaws are reported later."""
+    if len(columns) < 2:
+        return None
+    points = _points(table.rows(slice(200)), _axis_column(table, columns))
+    known = points[np.isfinite(points)]
+    steps = np.diff(known)
+    if len(known) < max(MIN_POINTS, len(points) / 2) or np.mean(steps == 0) > 0.4:
+        return None
+    return known if min(np.mean(steps > 0), np.mean(steps < 0)) < 0.05 else None
+
+
+def names_axis_down(table: Table, options: ReadOptions) -> bool:
+    """Whether the table itself says that its spectra lie in columns."""
+    columns = free_columns(table, options)
+    if not any(names_axis(table.heading(column)) for column in columns[:2]):
+        return False
+    return _axis_down(table, columns) is not None and find_layout(table, options) == "columns"
+
+
+def find_layout(table: Table, options: ReadOptions) -> str | None:
+    """ "rows", "columns", or None if there is no axis either way."""
+    if options.layout is not None:
+        return options.layout
+    columns = free_columns(table, options)
+    down = None if options.id_column else _axis_down(table, columns)
+    corner = table.heading(columns[0]) if columns else ""
+    try:
+        across = table.axis_run(columns)
+    except InputError:
+        if down is not None and names_axis(corner):  # scans of one lot repeat its number
+            return "columns"
+        raise
+    if across is None:
+        # IDs 1, 2, 3... beside ordinary columns are no axis.
+        return None if down is None or (names_id(corner) and is_counting(down)) else "columns"
+    if down is None or len(across.columns) < len(columns) - 1:
+        return "rows"
+    if is_counting(down) != is_counting(across.points):
+        return "rows" if is_counting(down) else "columns"
+    if names_id(corner) != names_axis(corner):
+        return "rows" if names_id(corner) else "columns"
+    if not is_monotonic(across.points):
+        return "columns"
+    raise InputError(
+        f"{table.source}: both the header ({span(across.points, None)}) and the first column "
+        f"(from {down[0]:g}) could be the axis. Say where the spectra lie with --layout rows "
+        "or --layout columns."
+    )
+
+
+def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
+    """Spectra that run down the columns. Rows above the first point are their metadata."""
+    columns = free_columns(table, replace(options, id_column=None))
+    axis_column = _axis_column(table, columns)
+    names = table.rows(slice(200)).text(axis_column)
+    top = next((k for k, name in enumerate(names) if is_number(name) or not name), 0)
+    above, table = table.rows(slice(top)), table.rows(slice(top, None))
+    axis = _read_axis(table, axis_column)
+    notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
+    after = [column for column in columns if column > axis_column]
+    chosen = _spectrum_columns(table, after, axis_column)
+    if skipped := [table.title(j) for j in after if j not in chosen and table.names[j]]:
+        notes.append(f"Not read as spectra: {', '.join(dict.fromkeys(skipped))}.")
+    ids = [table.names[j] or f"{stem} #{k}" for k, j in enumerate(chosen, 1)]
+    values = table.numbers(chosen).T
+    unit, quantity = table.preamble_units()
+    quantity = options.quantity or _quantity(table, chosen) or quantity
+    return Spectra(
+        values,
+        axis,
+        unit=options.unit or unit_in(table.heading(axis_column)) or unit,
+        quantity=with_scale(quantity, values),
+        ids=text_ids([stem] if len(chosen) == 1 else ids),
+        meta=_metadata_rows(above, axis_column, chosen) if top else None,
+        notes=notes,
+    )
+
+
+def _read_axis(table: Table, column: int) -> np.ndarray:
+    decimal = decimal_mark(table.rows(slice(50)).text(column)) or table.decimal
+    axis = replace(table, decimal=decimal).numbers([column])[:, 0]
+    steps = np.diff(axis)
+    if len(wrong := np.flatnonzero(steps * math.copysign(1, axis[-1] - axis[0]) <= 0)):
+        row = wrong[0] + 1
+        problem = "is repeated" if steps[row - 1] == 0 else "is out of order"
+        raise InputError(
+            f"{table.source}, row {table.body.row_numbers[row]}: the point {axis[row]:g} of the "
+            f"axis {problem}. Delete or correct that row."
+        )
+    return axis
+
+
+def _spectrum_columns(table: Table, columns: list[int], axis_column: int) -> list[int]:
+    """The columns less repeats of the axis, and less the raw signals beside an absorbance."""
+    if len(columns) > 1:
+        top = table.rows(slice(5))
+        repeats = [j for j in columns if top.text(j) == top.text(axis_column)]
+        if other := [j for j in columns if j not in repeats and names_axis(table.names[j])]:
+            raise InputError(
+                f"{table.source}: column {other[0] + 1} is a second, different axis. "
+                "Export each spectrum to a file of its own."
+            )
+        columns = numeric_columns(table, [j for j in columns if j not in repeats])
+    if not columns:
+        raise InputError(f"{table.source}: there is no column of values beside the axis.")
+    # Exports of one scan head their columns "Absorbance", "Reference", "Sample" and the like.
+    absorbance = [j for j in columns if table.names[j].lower().startswith("absorbance")]
+    return absorbance if len(absorbance) == 1 else columns
+
+
+def _quantity(table: Table, columns: list[int]) -> str | None:
+    found = {quantity_in(table.heading(column)) for column in columns}
+    if len(stated := sorted(filter(None, found))) > 1:
+        raise InputError(
+            f"{table.source}: the columns mix {' and '.join(stated)}. "
+            "Leave one kind out with --drop."
+        )
+    return found.pop() if len(found) == 1 else None
+
+
+def _metadata_rows(above: Table, name_column: int, columns: list[int]) -> pd.DataFrame:
+    typed: dict[str, pd.Series] = {}
+    for row in map(above.body.row, range(len(above))):
+        cells = [row[column] for column in columns]
+        typed[unused_name(row[name_column], typed)] = typed_column(cells, above.decimal)
+    return pd.DataFrame(typed)

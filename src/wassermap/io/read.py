@@ -1,0 +1,155 @@
+"""The front doors: read_spectra, read_samples and read_metadata."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.columns import find_id, numeric_columns, stated_id
+from wassermap.io.folder import list_files, read_folder
+from wassermap.io.formats import (
+    INSTRUMENT_READERS,
+    format_of,
+    read_file_samples,
+    read_file_spectra,
+    read_table,
+)
+from wassermap.io.guard import reading
+from wassermap.io.options import ReadOptions, StrPath, as_names
+from wassermap.io.samples import Samples
+from wassermap.io.table import Table
+from wassermap.spectra.combine import combine
+from wassermap.spectra.metadata import Unmatched, join_metadata
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.units import FULL_SCALE, check_one_scale
+
+if TYPE_CHECKING:
+    from wassermap.spectra.recipe import Recipe
+
+
+def read_spectra(path: StrPath, **options: Any) -> Spectra:
+    """Read the spectra of a file, or of every file below a folder.
+
+    Tables (CSV, TSV, text, xlsx), npz, MATLAB, JCAMP-DX, SPC, OMNIC and OPUS are known by their
+    endings. `notes` on the result says what was found. The options are those of `ReadOptions`;
+    each has the name of its command-line option, as in `layout="rows"` for `--layout rows`.
+
+    >>> read_spectra("scans", replicates="{id}_*", average=True, meta="lots.xlsx")
+    """
+    return _read_spectra(Path(path).expanduser(), ReadOptions(**options))
+
+
+def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
+    if path.is_dir():
+        spectra = read_folder(path, options)
+    else:
+        parts = read_file_spectra(path, options)
+        with reading(path, "spectra"):
+            spectra = combine(parts)
+    _check_stated(spectra, options, path)
+    _check_scale(spectra, spectra.axis, str(path))
+    if options.replicates is not None:
+        spectra = spectra.group(options.replicates)
+    if options.meta is not None:
+        meta, unmatched = _joined(spectra.ids, spectra.meta, options.meta, options)
+        spectra = spectra.replace(meta=meta, unmatched=unmatched).with_notes(*unmatched.notes())
+    if options.average or options.drop_flagged:
+        spectra = spectra.average(drop_flagged=options.drop_flagged)
+    return spectra
+
+
+def _check_stated(spectra: Spectra, options: ReadOptions, path: Path) -> None:
+    if options.unit and spectra.unit != options.unit and not path.is_dir():
+        raise InputError(
+            f"{path} states that its axis is in {spectra.unit}, not {options.unit}. "
+            "Leave out --unit; --to-unit converts an axis."
+        )
+
+
+def _check_scale(data: Spectra | Samples, axis: np.ndarray | None, source: str) -> None:
+    is_spectral = axis is not None and axis.min() >= 100
+    if is_spectral and data.quantity in (None, "absorbance", *FULL_SCALE):
+        try:
+            check_one_scale(data.values, data.ids)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+
+def read_samples(
+    path: StrPath,
+    *,
+    label: str | None = None,
+    features: Sequence[str] = (),
+    recipe: "Recipe | None" = None,
+    standardize: bool = False,
+    **options: Any,
+) -> Samples:
+    """Read any supported file or folder as features for a map, as `wassermap embed` does.
+
+    Where a run of headers are numbers, those columns are the features. Otherwise the numeric
+    columns are, less the `label`, IDs and row numbers. `features` chooses columns by name or
+    by pattern. A `recipe` is fitted and applied. The other options are those of `ReadOptions`.
+    """
+    path, settings, features = Path(path).expanduser(), ReadOptions(**options), as_names(features)
+    groups_scans = settings.replicates or settings.average or settings.drop_flagged
+    if recipe is not None or groups_scans or path.is_dir() or format_of(path) in INSTRUMENT_READERS:
+        if features:
+            raise InputError("--features chooses columns of a table. For spectra, use --band.")
+        spectra = _read_spectra(path, settings)
+        if recipe is not None:
+            spectra = recipe.fit_transform(spectra).with_notes(f"Recipe: {recipe.describe()}.")
+        samples = Samples.from_spectra(spectra, str(path))
+    else:
+        samples = read_file_samples(path, settings, label, features)
+        _check_scale(samples, samples.axis, samples.source)
+        if settings.meta is not None:
+            meta, unmatched = _joined(samples.ids, samples.meta, settings.meta, settings)
+            samples = replace(samples, meta=meta, notes=(*samples.notes, *unmatched.notes()))
+    samples = samples.with_label(label)
+    return samples.standardized() if standardize else samples
+
+
+def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
+    """Read a CSV or xlsx sheet about the lots, indexed by their IDs as text.
+
+    The IDs come from `id_column`, or a column named like an ID, or else the first column.
+    """
+    path, settings = Path(path).expanduser(), ReadOptions(**{"header": True, **options})
+    kind = format_of(path)
+    if kind not in ("a table", "an Excel workbook"):
+        raise InputError(f"{path}: a sheet of metadata must be a CSV, text or xlsx file.")
+    with reading(path, kind):
+        table = read_table(path, settings, lambda table: len(table.columns) > 1, _holds_no_spectra)
+        if settings.id_column is not None:
+            column = stated_id(table, settings.id_column)
+        else:
+            found = find_id(table, table.columns, table.columns)
+            column = table.columns[0] if found is None else found
+        sheet = table.metadata([other for other in table.columns if other != column])
+        sheet.index = pd.Index(table.text(column), name=table.title(column))
+    return sheet[sheet.index != ""]
+
+
+def _holds_no_spectra(table: Table) -> bool:
+    return len(numeric_columns(table, table.columns)) < 50
+
+
+def _joined(
+    ids: np.ndarray, meta: pd.DataFrame, path: StrPath, options: ReadOptions
+) -> tuple[pd.DataFrame, Unmatched]:
+    sheet = read_metadata(
+        path, sheet=options.meta_sheet, id_column=options.meta_id, encoding=options.encoding
+    )
+    with reading(Path(path), "metadata"):
+        return join_metadata(ids, meta, sheet)
+
+
+def input_files(path: StrPath, **options: Any) -> list[Path]:
+    """Every file that reading would open."""
+    path, settings = Path(path).expanduser(), ReadOptions(**options)
+    files = [path / file for file in list_files(path, settings)[0]] if path.is_dir() else [path]
+    return files if settings.meta is None else [*files, Path(settings.meta).expanduser()]

@@ -1,0 +1,146 @@
+"""A rectangle of named columns, read as text or as numbers on demand."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.grid import INNER_SEPARATOR, Grid
+from wassermap.io.numbers import (
+    decimal_mark,
+    is_ambiguous,
+    is_missing,
+    parse_plain,
+    to_number,
+    typed_column,
+)
+from wassermap.spectra.headings import AxisRun, find_axis
+from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.units import quantity_in, unit_in
+
+_CELLS_AT_ONCE = 100_000  # stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every line of `body` has one cell for each of `names`; `columns` are those in use."""
+
+    body: Grid
+    names: list[str]
+    columns: list[int]
+    has_header: bool
+    decimal: str | None
+    units: list[str]
+    preamble: list[str]
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.body)
+
+    @property
+    def source(self) -> str:
+        return self.body.source
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def heading(self, column: int) -> str:
+        """The name of a column together with its cell in the row of units."""
+        return " ".join([self.names[column], *self.units[column : column + 1]]).strip()
+
+    def preamble_units(self) -> tuple[str | None, str | None]:
+        """The unit and the quantity in lines such as "XUNITS,NANOMETERS" above the table."""
+        text = "\n".join(self.preamble)
+        x, y = (
+            " ".join(re.findall(rf"^\W*{axis}.?(?:units?|axis)(.*)", text, re.I | re.M))
+            for axis in "xy"
+        )
+        return unit_in(x), quantity_in(y)
+
+    def rows(self, part: slice) -> "Table":
+        body = self.body
+        return replace(
+            self, body=replace(body, lines=body.lines[part], row_numbers=body.row_numbers[part])
+        )
+
+    def text(self, column: int) -> list[str]:
+        separator, after = self.body.separator, len(self.names) - column
+        if column < after:
+            cells = (line.split(separator, column + 1)[column] for line in self.body.lines)
+        else:
+            cells = (line.rsplit(separator, after)[-after] for line in self.body.lines)
+        return [self.body.clean(cell) for cell in cells]
+
+    def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
+        typed: dict[str, pd.Series] = {}
+        for column in columns:
+            name = unused_name(self.title(column), typed)
+            typed[name] = typed_column(self.text(column), self.decimal)
+        return pd.DataFrame(typed, index=range(len(self)))
+
+    def axis_run(self, columns: Sequence[int]) -> AxisRun | None:
+        """The numeric headings among these columns."""
+        names = [self.names[column] for column in columns]
+        # Headings may have another decimal mark than the values, as in R's write.csv2.
+        decimal = decimal_mark(names[:200]) or self.decimal
+        return find_axis(names, lambda name: to_number(name, decimal), self.source)
+
+    def numbers(self, columns: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
+        """The columns as a read-only matrix. A cell that is no finite number is an error."""
+        values = np.empty((len(self), len(columns)))
+        step = max(1, _CELLS_AT_ONCE // len(columns))
+        for start in range(0, len(self), step):
+            block = values[start : start + step]
+            text = self._cut(self.body.lines[start : start + step], columns)
+            block[:] = np.reshape(self._parse(text, block.size), block.shape)
+            if not np.isfinite(block).all():
+                row, position = np.argwhere(~np.isfinite(block))[0]
+                raise self._bad_cell(start + row, columns[position], ids)
+        values.flags.writeable = False
+        return values
+
+    def _cut(self, lines: list[str], columns: Sequence[int]) -> str:
+        """The cells of these columns, row after row, in one string."""
+        separator, before = self.body.separator, columns[0]
+        after = len(self.names) - before - len(columns)
+        if list(columns) == list(range(before, before + len(columns))):
+            parts = (
+                line.split(separator, before)[-1].rsplit(separator, after)[0] for line in lines
+            )
+        else:
+            pick = itemgetter(*columns)
+            parts = (separator.join(pick(line.split(separator))) for line in lines)
+        return separator.join(parts)
+
+    def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
+        separator = self.body.separator
+        if self.decimal != ",":
+            values = parse_plain(text, separator, size)
+        elif "." not in text:
+            comma = INNER_SEPARATOR if separator == "," else ","
+            values = parse_plain(text.replace(comma, "."), separator, size)
+        else:
+            values = None
+        if values is not None:
+            return values
+        return [to_number(cell, self.decimal) for cell in self.body.cells(text)]
+
+    def _bad_cell(self, row: int, column: int, ids: np.ndarray | None) -> InputError:
+        cell = self.body.row(row)[column]
+        sample = f" (sample '{ids[row]}')" if ids is not None else ""
+        name = f"'{self.names[column]}'" if self.names[column] else column + 1
+        place = f"{self.source}, row {self.body.row_numbers[row]}{sample}, column {name}"
+        if is_ambiguous(cell):
+            return InputError(
+                f"{place}: '{cell}' could be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
+                "Give the decimal mark with --decimal , or --decimal ."
+            )
+        problem = f"'{cell[:40]}' is not a finite number" if cell else "the cell is empty"
+        fix = "Fill it in" if is_missing(cell) else "Correct it"
+        return InputError(
+            f"{place}: {problem}. {fix}, delete the row, or leave the column out with --drop."
+        )

@@ -1,0 +1,66 @@
+"""Excel workbooks, as one grid for each visible sheet."""
+
+import datetime
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from wassermap.io.grid import Grid
+from wassermap.io.guard import check_bytes
+from wassermap.io.numbers import is_ambiguous
+from wassermap.spectra.axis import check_size
+from wassermap.spectra.wording import find_name
+
+_MAX_UNPACKED_BYTES = 2 * 2**30
+
+
+def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(part.file_size for part in archive.infolist()), path, _MAX_UNPACKED_BYTES)
+    # openpyxl warns of styles and extensions that it does not keep; only values matter here.
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        with closing(book):
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            if wanted is not None:
+                titles = [sheet.title for sheet in book.worksheets]
+                sheets = [book.worksheets[find_name(wanted, titles, "sheet", str(path))]]
+            several = len(book.worksheets) > 1
+            return {
+                sheet.title: _grid(
+                    sheet, f"{path}, sheet '{sheet.title}'" if several else str(path)
+                )
+                for sheet in sheets
+            }
+
+
+def _grid(sheet: Any, source: str) -> Grid:
+    grid = Grid(source, "\t")
+    sheet.reset_dimensions()  # many programs write the size of a sheet wrongly
+    widest = 0
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        widest = max(widest, len(row))
+        check_size(len(grid), widest, source)
+        grid.add(number, grid.join(_texts(row)))
+    return grid
+
+
+def _texts(row: Any) -> Iterator[str]:
+    for cell in row:
+        value = cell.value
+        if value is None:
+            yield ""
+        elif isinstance(value, float):
+            text = repr(value).removesuffix(".0")
+            yield text + "0" if is_ambiguous(text) else text  # a stored 1.234 is never 1234
+        elif type(value) is int and set(cell.number_format) == {"0"}:
+            yield str(value).zfill(len(cell.number_format))  # an ID that Excel shows as 007
+        elif isinstance(value, datetime.datetime):
+            yield str(value).removesuffix(" 00:00:00")
+        else:
+            yield str(value)

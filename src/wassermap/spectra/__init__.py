@@ -1,0 +1,1 @@
+"""Spectra, their metadata and their preprocessing."""

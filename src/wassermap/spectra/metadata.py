@@ -1,0 +1,102 @@
+"""Joining a sheet of metadata to samples by their IDs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.spectra.headings import names_id
+from wassermap.spectra.wording import count, find_name, listing
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    """The IDs that a join found on one side only."""
+
+    samples: tuple[str, ...] = ()
+    sheet: tuple[str, ...] = ()
+
+    def notes(self) -> list[str]:
+        sides = {"not in the sheet": self.samples, "only in the sheet": self.sheet}
+        return [
+            f"{count(len(ids), 'ID')} {where}: {listing(ids, 30)}."
+            for where, ids in sides.items()
+            if ids
+        ]
+
+
+def text_ids(ids: Iterable[Any]) -> np.ndarray:
+    """IDs as text. The float 12.0 that a spreadsheet or MATLAB makes of 12 is "12"."""
+    whole = (int(i) if isinstance(i, float) and i.is_integer() else i for i in ids)
+    return np.array([str(i).strip() for i in whole], dtype=object)
+
+
+def numbered(n: int) -> np.ndarray:
+    return text_ids(range(1, n + 1))
+
+
+def split_ids(frame: pd.DataFrame, id_column: str | None) -> tuple[np.ndarray | None, pd.DataFrame]:
+    """The IDs of a DataFrame, from a column or from its index, and its other columns."""
+    names = [str(name) for name in frame.columns]
+    if id_column is not None:
+        position = find_name(id_column, names, "column", "The DataFrame")
+    elif frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+        return text_ids(frame.index), frame
+    elif named := [j for j, name in enumerate(names) if names_id(name)]:
+        position = named[0]
+    else:
+        return None, frame
+    return text_ids(frame.iloc[:, position]), frame.drop(columns=frame.columns[position])
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    candidates = (name, *(f"{name} ({k})" for k in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
+    """Each ID's row among the keys, or -1. Case is ignored where that confuses no two IDs."""
+    exact = {key: row for row, key in enumerate(keys)}
+    spellings = Counter(key.casefold() for key in keys)
+    own_spellings = Counter(i.casefold() for i in set(ids))
+    folded = {
+        key.casefold(): row
+        for key, row in exact.items()
+        if spellings[key.casefold()] == own_spellings[key.casefold()] == 1
+    }
+    return [exact.get(i, folded.get(i.casefold(), -1)) for i in ids]
+
+
+def join_metadata(
+    ids: np.ndarray, meta: pd.DataFrame, sheet: pd.DataFrame, id_column: str | None = None
+) -> tuple[pd.DataFrame, Unmatched]:
+    """`meta` with the sheet's columns added. No sample is dropped and no value replaced."""
+    keys, columns = split_ids(sheet, id_column)
+    if keys is None:
+        raise InputError("The sheet has no ID column. Name it 'id', or pass id_column.")
+    columns = columns.reset_index(drop=True)
+    distinct = ~pd.concat([pd.Series(keys), columns], axis=1, ignore_index=True).duplicated()
+    keys, columns = keys[distinct.to_numpy()], columns[distinct].reset_index(drop=True)
+    if repeated := [key for key, times in Counter(keys).items() if times > 1]:
+        raise InputError(
+            f"The sheet has different rows for the same ID: {listing(repeated)}. "
+            "Keep one row for each."
+        )
+    rows = _rows_of(ids, list(keys))
+    if max(rows) < 0:
+        raise InputError(
+            f"No ID of the samples ({listing(ids, 3)}) is in the sheet ({listing(keys, 3)}). "
+            "If the file names hold more than the ID, give a pattern with --replicates."
+        )
+    joined = meta.copy()
+    for name, column in columns.reindex(rows).reset_index(drop=True).items():
+        if name not in joined or not joined[name].equals(column):
+            joined[unused_name(str(name), joined.columns)] = column
+    without_row = dict.fromkeys(i for i, row in zip(ids, rows, strict=True) if row < 0)
+    unused = np.setdiff1d(np.arange(len(keys)), rows)
+    return joined, Unmatched(tuple(without_row), tuple(keys[unused]))

@@ -1,0 +1,106 @@
+"""What every preprocessing step shares: its inputs, its axis and its stored form."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from wassermap.errors import InputError
+from wassermap.spectra.spectra import Spectra
+
+
+class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A scikit-learn transformer of spectra.
+
+    Spectra give Spectra. A DataFrame with numeric column names gives a DataFrame, and an array
+    gives an array; its axis is 0, 1, 2... Spectra on another axis than the fitted one are
+    resampled to it, so that the output always has the same columns.
+    """
+
+    kinds: ClassVar[dict[str, type["Step"]]] = {}
+    axis_: np.ndarray
+    unit_: str | None
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(auto_wrap_output_keys=None, **settings)
+        Step.kinds[cls.__name__] = cls
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        spectra = _as_spectra(X)
+        self.n_features_in_, self.axis_, self.unit_ = len(spectra.axis), spectra.axis, spectra.unit
+        self._fit(spectra)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        spectra = _as_spectra(X)
+        if not isinstance(X, Spectra | pd.DataFrame) and len(spectra.axis) != self.n_features_in_:
+            raise InputError(
+                f"X has {len(spectra.axis)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        result = self._apply(self._aligned(spectra))
+        if isinstance(X, pd.DataFrame):
+            return pd.DataFrame(result.values, index=X.index, columns=result.axis, copy=True)
+        return result if isinstance(X, Spectra) else result.values.copy()
+
+    def describe(self) -> str:
+        """The step in words."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """The step and what it has learned, as data that JSON can hold."""
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        parameters = self.get_params(deep=False)
+        return {"step": type(self).__name__, **_plain(parameters), **_plain(fitted)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Any:
+        """The step that `to_dict` described."""
+        try:
+            entries = {name: _restored(value) for name, value in data.items() if name != "step"}
+            fitted = {name: entries.pop(name) for name in list(entries) if name.endswith("_")}
+            step = cls.kinds[data["step"]](**entries)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"This is not a recipe that this version knows: {error}.") from None
+        for name, value in fitted.items():
+            is_array = isinstance(value, list) and name != "steps_"
+            setattr(step, name, np.array(value, dtype=float) if is_array else value)
+        return step
+
+    def _fit(self, spectra: Spectra) -> None:
+        """Check the parameters against the spectra, and learn what `_apply` needs."""
+
+    def _aligned(self, spectra: Spectra) -> Spectra:
+        return spectra.at(self.axis_, self.unit_)
+
+    def _apply(self, spectra: Spectra) -> Spectra:
+        raise NotImplementedError
+
+
+def _as_spectra(X: Any) -> Spectra:
+    if isinstance(X, Spectra):
+        return X
+    if isinstance(X, pd.DataFrame):
+        return Spectra.from_frame(X)
+    if np.ndim(X) != 2:
+        raise InputError("Give Spectra, a DataFrame, or a 2-D array with one spectrum a row.")
+    return Spectra(X, np.arange(np.shape(X)[1]))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Step):
+        return value.to_dict()
+    if isinstance(value, dict):
+        return {name: _plain(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [Step.from_dict(inner) for inner in value]
+    return value
