@@ -5,18 +5,56 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wassermap.errors import InputError as InputError
+    from wassermap.io.read import read_metadata as read_metadata
+    from wassermap.io.read import read_samples as read_samples
+    from wassermap.io.read import read_spectra as read_spectra
+    from wassermap.io.samples import Samples as Samples
+    from wassermap.io.write import write_spectra as write_spectra
+    from wassermap.io.write import write_table as write_table
     from wassermap.maps.quality import MapQuality as MapQuality
     from wassermap.maps.quality import map_quality as map_quality
     from wassermap.maps.tsne import TSNE as TSNE
     from wassermap.maps.wtsne import WtSNE as WtSNE
+    from wassermap.report.map_page import write_map_page as write_map_page
+    from wassermap.report.plots import plot_map as plot_map
+    from wassermap.report.plots import plot_spectra as plot_spectra
+    from wassermap.spectra.axis_steps import Bands as Bands
+    from wassermap.spectra.axis_steps import ConvertAxis as ConvertAxis
+    from wassermap.spectra.axis_steps import Resample as Resample
+    from wassermap.spectra.recipe import Recipe as Recipe
+    from wassermap.spectra.spectra import Spectra as Spectra
+    from wassermap.spectra.value_steps import MSC as MSC
+    from wassermap.spectra.value_steps import SNV as SNV
+    from wassermap.spectra.value_steps import Absorbance as Absorbance
+    from wassermap.spectra.value_steps import Detrend as Detrend
+    from wassermap.spectra.value_steps import SavitzkyGolay as SavitzkyGolay
 
 # Each name is imported on first use, so that `import wassermap` costs nothing.
 _HOMES = {
+    "Absorbance": "spectra.value_steps",
+    "Bands": "spectra.axis_steps",
+    "ConvertAxis": "spectra.axis_steps",
+    "Detrend": "spectra.value_steps",
     "InputError": "errors",
+    "MSC": "spectra.value_steps",
     "MapQuality": "maps.quality",
+    "Recipe": "spectra.recipe",
+    "Resample": "spectra.axis_steps",
+    "SNV": "spectra.value_steps",
+    "Samples": "io.samples",
+    "SavitzkyGolay": "spectra.value_steps",
+    "Spectra": "spectra.spectra",
     "TSNE": "maps.tsne",
     "WtSNE": "maps.wtsne",
     "map_quality": "maps.quality",
+    "plot_map": "report.plots",
+    "plot_spectra": "report.plots",
+    "read_metadata": "io.read",
+    "read_samples": "io.read",
+    "read_spectra": "io.read",
+    "write_map_page": "report.map_page",
+    "write_spectra": "io.write",
+    "write_table": "io.write",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,3 @@
+from wassermap.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""The command line. Commands import the library when they run, so that --help is instant."""
+
+import sys
+
+import typer
+
+from wassermap.cli.convert import convert
+from wassermap.cli.demo import demo
+from wassermap.cli.embed import embed
+from wassermap.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command(no_args_is_help=True)(embed)
+app.command(no_args_is_help=True)(convert)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        import wassermap
+
+        typer.echo(f"wassermap {wassermap.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Maps of high-dimensional data and of spectra."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="wassermap")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: there is not enough memory. Use fewer samples or features.")

@@ -1,0 +1,136 @@
+"""One offline page with an interactive map and its quality figures."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from plotly.offline import get_plotlyjs
+
+from wassermap.errors import InputError
+from wassermap.io.options import StrPath
+from wassermap.io.samples import Samples
+from wassermap.io.write import atomic_write
+from wassermap.report.colours import MISSING, PLAIN, Classes, as_text, colouring, marker_size
+
+if TYPE_CHECKING:
+    from wassermap.maps.quality import MapQuality
+
+
+@dataclass(frozen=True)
+class _Score:
+    name: str
+    value: float
+    meaning: str
+
+
+def write_map_page(
+    path: StrPath,
+    samples: Samples,
+    embedding: ArrayLike,
+    quality: "MapQuality | None" = None,
+    *,
+    method: str = "",
+) -> None:
+    """Write the page of `wassermap embed --report`. `method` says how the map was made."""
+    points = np.asarray(embedding, dtype=float)
+    if points.ndim != 2 or len(points) != len(samples.ids):
+        raise InputError(f"A map of shape {points.shape} does not fit {len(samples.ids)} samples.")
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("wassermap.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    # Pages get passed around, so they name the file but not the folders above it.
+    title = Path(samples.source).name or Path(samples.source).resolve().name
+    page = templates.get_template("map.html").render(
+        title=title,
+        method=method,
+        shape=points.shape,
+        summary=samples.summary(),
+        quality=quality,
+        scores=_scores(quality, samples.label) if quality else [],
+        data=_page_data(samples, points, quality),
+        plotly=get_plotlyjs(),
+        version=version("wassermap"),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _scores(quality: "MapQuality", label: str | None) -> list[_Score]:
+    scores = [
+        _Score(
+            "Trustworthiness",
+            quality.trustworthiness,
+            "Samples that are neighbours on the map are also close in the data. "
+            "A random map scores about 0.5.",
+        ),
+        _Score(
+            "Continuity",
+            quality.continuity,
+            "Samples that are neighbours in the data stay close on the map. "
+            "A random map scores about 0.5.",
+        ),
+        _Score(
+            "Neighbour recall",
+            quality.recall,
+            f"The share of a sample's {quality.k} nearest neighbours that are also its nearest "
+            "on the map. This strict test falls as the data grow.",
+        ),
+        _Score(
+            "Distance correlation",
+            quality.distance_correlation,
+            "How well long distances on the map follow those in the data. "
+            "A random map scores about 0.",
+        ),
+    ]
+    if quality.accuracy is not None:
+        meaning = f"How often a sample's neighbours on the map vote for its own {label}."
+        scores.append(_Score("Vote accuracy", quality.accuracy, meaning))
+    return [score for score in scores if np.isfinite(score.value)]
+
+
+def _page_data(
+    samples: Samples, points: np.ndarray, quality: "MapQuality | None"
+) -> dict[str, Any]:
+    columns = [
+        _column(str(name), values, is_label=name == samples.label)
+        for name, values in samples.meta.items()
+    ]
+    shown = samples.colour_column()
+    first = -1 if shown is None else list(samples.meta.columns).index(shown)
+    if quality is not None:
+        trust = {"values": _numbers(quality.sample_trustworthiness.astype(float).round(3))}
+        columns.append({"name": "trustworthiness", "isTrust": True, **trust})
+    # Five digits of the map's width are finer than a screen at any useful zoom.
+    scaled = (points - points.mean(axis=0)) * 1e5 / (np.ptp(points, axis=0).max() or 1)
+    return {
+        "ids": list(samples.ids),
+        "coordinates": scaled.round().astype(int).T.tolist(),
+        "columns": columns,
+        "firstColumn": first,
+        "markerSize": marker_size(len(points)),
+        "plain": PLAIN,
+        "missing": MISSING,
+    }
+
+
+def _column(name: str, values: pd.Series, is_label: bool) -> dict[str, Any]:
+    colours = colouring(values, is_label=is_label)
+    if not isinstance(colours, Classes):
+        return {"name": name, "values": _numbers(colours)}
+    column = {"name": name, **vars(colours), "codes": colours.codes.tolist()}
+    if values.nunique() >= len(colours.names) and MISSING in colours.colours:
+        # Rare classes share a colour, but a point still shows its own.
+        column["texts"] = ["" if pd.isna(value) else as_text(value) for value in values]
+    return column
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]
