@@ -23,22 +23,22 @@ from wassermap.errors import InputError
 Task = Callable[[], object]
 
 _MOST_THREADS = 256
-KERNEL_OPTIONS = {
+_OPTIONS: Any = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
 # Without `_nrt`, a helper counts no references: threads would fight over a shared array's count.
-HELPER_OPTIONS = KERNEL_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on its first call, and keep the result on disk where that is allowed."""
     try:
-        return numba.njit(function, cache=True, **KERNEL_OPTIONS)
+        return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install folder nor the user's cache is writable
-        return numba.njit(function, **KERNEL_OPTIONS)
+        return numba.njit(function, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -77,7 +77,9 @@ class Workers:
         n_jobs = -1 if n_jobs is None else n_jobs
         if not isinstance(n_jobs, Integral) or n_jobs == 0:
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-        self.count = min(n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _MOST_THREADS)
+        self.count: int = min(
+            n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _MOST_THREADS
+        )
 
     def run(self, tasks: Sequence[Task]) -> None:
         """Run all tasks, in any order. The calling thread works too, so Ctrl-C is seen."""

@@ -1,7 +1,6 @@
 """The scikit-learn transformer that every map shares."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -42,12 +41,9 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Map the rows of X, an array, a sparse matrix or a DataFrame. `y` is ignored."""
-        method, rng, workers = (
-            self._method(),
-            seeded_generator(self.random_state),
-            Workers(self.n_jobs),
-        )
-        matrix = checked_matrix(X, "X", partial(validate_data, self))
+        method, workers = self._method(), Workers(self.n_jobs)
+        rng = seeded_generator(self.random_state)
+        matrix = checked_matrix(X, "X")
         start = self._start(matrix.shape[0])
         metric = fit_metric(self.metric, matrix)
         records: list[Record] = []
@@ -72,6 +68,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 start = None if start is None else start[kept[cells.order]]
                 positions = solve(problem, method, start, workers, rng, report, should_stop)
 
+        validate_data(self, X, skip_check_array=True)
         self._metric = metric
         self._landmarks = Landmarks(points, cells, positions, method.perplexity, workers)
         self._n_features_out = method.dims
@@ -91,13 +88,17 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         With `metric="precomputed"`, X holds the distances from the new samples to the fitted ones.
         """
         check_is_fitted(self, "embedding_")
-        matrix = checked_matrix(X, "X", partial(validate_data, self, reset=False))
+        matrix = checked_matrix(X, "X")
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        except ValueError as error:  # other columns than those fitted
+            raise InputError(str(error)) from None
         workers = Workers(self.n_jobs)
         return _for_user(self._landmarks.place(self._metric.points(matrix, workers), workers))
 
     def _method(self) -> Method:
         check_number("n_components", self.n_components, 1, MOST_COMPONENTS, whole=True)
-        check_number("perplexity", self.perplexity, 1)
+        check_number("perplexity", self.perplexity, 0.5)
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback must be a function or None, not {self.callback!r}.")
         return Method(int(self.n_components), float(self.perplexity), *self._weights())

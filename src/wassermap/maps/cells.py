@@ -10,8 +10,8 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.lanes import LANES
-from wassermap.maps.search import nearest
 from wassermap.maps.points import Dense, squared_distances
+from wassermap.maps.search import nearest
 from wassermap.threads import Workers, kernel
 
 CELLS = 256

@@ -1,7 +1,6 @@
 """Checks of a map's input, with errors that name the place."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,10 +13,10 @@ from wassermap.errors import InputError
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
 
 
-def checked_matrix(data: Any, name: str, convert: Callable[..., Any] = check_array) -> Matrix:
-    """`data` as finite numbers. `convert` takes the arguments of scikit-learn's `check_array`."""
+def checked_matrix(data: Any, name: str) -> Matrix:
+    """`data` as finite numbers."""
     try:
-        matrix = convert(data, accept_sparse="csr", ensure_all_finite=False)
+        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False)
     except (ValueError, TypeError) as error:
         _refuse_first_non_number(data, name)
         if isinstance(error, TypeError):
@@ -42,7 +41,7 @@ def checked_matrix(data: Any, name: str, convert: Callable[..., Any] = check_arr
 
 def _refuse_first_non_number(data: Any, name: str) -> None:
     is_frame = hasattr(data, "iloc") and data.ndim == 2
-    cells = data if is_frame or isinstance(data, np.ndarray) else np.asarray(data, object)
+    cells: Any = data if is_frame or isinstance(data, np.ndarray) else np.asarray(data, object)
     if cells.ndim != 2:
         return
     for column in range(cells.shape[1]):
@@ -56,8 +55,8 @@ def _refuse_first_non_number(data: Any, name: str) -> None:
                 if isinstance(cell, dict):
                     raise error from None  # scikit-learn's estimators give a TypeError here
                 raise InputError(
-                    f"{name} holds {cell!r}, which is not a number, at {_place(data, row, column)}. "
-                    "Correct it, or leave the column out."
+                    f"{name} holds {cell!r}, which is not a number, "
+                    f"at {_place(data, row, column)}. Correct it, or leave the column out."
                 ) from None
 
 

@@ -63,6 +63,7 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
             "time grows with their cube. Keep the default kl_weight, or map a subset."
         )
     k = neighbour_count(method.perplexity, n - 1)
+    squared: Floats
     if method.is_pure or n <= CELLS:
         cells = one_cell_each(n)
         sketch, squared = None, squared_distances(points, points, workers).astype(np.float64)
@@ -152,8 +153,8 @@ def _coarse_map(
     y = _shaken(y, _START_SCALE, rng)
 
     # Larger data has more links to a cluster, and needs a stronger pull before any of it moves.
-    exaggeration = np.geomspace(max(0.4 * np.sqrt(n), _EXAGGERATION), _EXAGGERATION, 300)
-    schedule = Schedule(exaggeration, np.sqrt(exaggeration), momentum=0.85, rate=1)
+    exaggeration = np.geomspace(max(np.sqrt(n) / 4, _EXAGGERATION), _EXAGGERATION, 300)
+    schedule = Schedule(exaggeration, 2 * np.sqrt(exaggeration), momentum=0.85, rate=1)
     loss = _loss(method, affinities, np.append(0, np.cumsum(groups_in_cell)), cost, workers)
     for record in descend(y, loss, schedule):
         _keep_spread(y)

@@ -40,7 +40,7 @@ def classical_scaling(squared: Floats, weights: Floats | Ints, dims: int) -> Flo
 
 
 def _distribution(squared: Floats, sizes: Ints) -> Floats:
-    """The share of all pairs of samples that are closer than each pair of cells; ties count half."""
+    """The share of pairs of samples that are closer than each pair of cells; ties count half."""
     _, level = np.unique(squared, return_inverse=True)
     pairs = np.bincount(level.ravel(), np.outer(sizes, sizes).ravel())
     return ((np.cumsum(pairs) - pairs / 2) / pairs.sum())[level]

@@ -1,7 +1,7 @@
 """Metrics: each turns the user's matrix into float32 points of about unit size.
 
 Cosine and correlation distance become Euclidean distance between rows of unit length, which ranks
-pairs alike. Rows are centred and scaled in float64, so the data's offset and unit cost no precision.
+pairs alike. Rows are centred and scaled in float64, so that offset and unit cost no precision.
 """
 
 from typing import Protocol
@@ -86,7 +86,7 @@ class _DenseRows:
             rows -= rows[:, :1].copy()  # makes a constant row exactly zero
             rows -= rows.mean(axis=1, keepdims=True)
         peaks = np.abs(rows).max(axis=1, keepdims=True)
-        # A row without a direction gets an axis of its own. At the origin it would be near all rows.
+        # A row without a direction gets an axis of its own. At the origin it would be near all.
         rows = np.hstack([rows / np.where(peaks > 0, peaks, 1), peaks == 0])
         return rows / np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
 

@@ -12,7 +12,7 @@ from numba.extending import overload
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, aligned_zeros
-from wassermap.lanes import LANES, full, load, maximum, store, total
+from wassermap.lanes import LANES, full, is_less, lane_numbers, load, maximum, store
 from wassermap.threads import HELPER_OPTIONS, Workers, kernel
 
 
@@ -118,12 +118,15 @@ def _score_dense(points: Any, tile: Floats, candidates: Ints, out: Floats) -> No
 
 
 def _load_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
+    lengths = full(0)  # summed as `_score_sparse` does, so that equal rows cancel exactly
     for lane, row in enumerate(rows):
-        length = full(0)  # summed as `_score_sparse` does, so that equal rows cancel exactly
+        own_lane = is_less(lane_numbers(), lane + 1) - is_less(lane_numbers(), lane)
         for entry in range(queries.starts[row], queries.starts[row + 1]):
             tile[queries.columns[entry], lane] = queries.values[entry]
-            length += full(queries.values[entry]) * queries.values[entry]
-        tile[-2, lane], tile[-1, lane] = queries.level[row], total(length) / LANES
+            query = own_lane * queries.values[entry]
+            lengths += query * query
+        tile[-2, lane] = queries.level[row]
+    store(tile, (queries.width + 1) * LANES, lengths)
 
 
 def _clear_sparse(queries: Any, rows: Ints, tile: Floats) -> None:

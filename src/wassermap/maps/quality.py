@@ -14,7 +14,6 @@ from wassermap.maps.cells import find_cells
 from wassermap.maps.checks import check_number, checked_matrix, seeded_generator
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.neighbours import neighbour_graph
-from wassermap.maps.search import nearest_others
 from wassermap.maps.points import (
     Dense,
     Points,
@@ -25,6 +24,7 @@ from wassermap.maps.points import (
     score,
     squared_to_chosen,
 )
+from wassermap.maps.search import nearest_others
 from wassermap.threads import Workers, kernel
 
 EXACT_UP_TO = 5000

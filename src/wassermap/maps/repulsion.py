@@ -63,7 +63,7 @@ class Repulsion:
 
 
 class _Sources(NamedTuple):
-    """What acts on each tile of a chunk: nodes `ends[2t] : ends[2t + 1]` of `items`, then points."""
+    """What acts on tile t of a chunk: nodes `ends[2t] : ends[2t + 1]` of `items`, then points."""
 
     ends: Ints
     items: Ints

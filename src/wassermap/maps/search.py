@@ -60,7 +60,7 @@ def offer(
     queries: Points, rows: Ints, own: Ints, points: Points, candidates: Ints, tile: Floats,
     entries: Ints,
 ) -> None:  # fmt: skip
-    """Offer candidates, none of them listed yet, to the queries `rows`; `own[i]` never enters i's."""
+    """Offer candidates, none yet listed, to the queries `rows`; `own[i]` never enters i's."""
     scores = np.empty((_BATCH, LANES), np.float32)
     reach = np.empty(LANES, np.float32)
     score_bits, reach_bits = scores.view(np.int32), reach.view(np.int32)

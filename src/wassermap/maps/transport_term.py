@@ -21,7 +21,7 @@ _STRAY = 3  # spreads from its cell's centre, past which a sample's share of the
 
 
 class _MapCells(NamedTuple):
-    """The cells in the map, in blocks of sixteen: per block, each axis of the centres, then 1 + s."""
+    """The cells in the map. `moments` has, per sixteen cells, each axis of m, then 1 + s."""
 
     starts: Ints
     of_sample: Ints

@@ -1,6 +1,6 @@
 """A k-d tree over the map, whose nodes know their centre, spread and count."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _split(points: Floats, order: Ints, links: Ints, leaf: int, depth: Depth) ->
         count += 1
         if stop - start <= leaf:
             continue
-        widest, widest_variance, middle = 0, -1.0, np.float32(0)
+        widest, widest_variance, middle = 0, np.float32(-1), np.float32(0)
         for axis in range(len(depth)):
             origin, linear, square = points[start, axis], np.float32(0), np.float32(0)
             for i in range(np.uint64(start), np.uint64(stop)):
@@ -65,7 +65,7 @@ def _split(points: Floats, order: Ints, links: Ints, leaf: int, depth: Depth) ->
             for axis in range(len(depth)):
                 points[i, axis], points[cut, axis] = points[cut, axis], points[i, axis]
             cut += np.uint64(below)
-        half = np.int64(cut) if start < cut < stop else (start + stop) // 2
+        half: Any = np.int64(cut) if start < cut < stop else (start + stop) // 2
         pending.append((half, stop))
         pending.append((start, half))
     for node in range(count - 1, -1, -1):

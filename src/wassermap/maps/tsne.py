@@ -6,7 +6,7 @@ from wassermap.maps.base import Callback, NeighbourMap
 
 
 class TSNE(NeighbourMap):
-    """t-SNE: `WtSNE` without its transport term. Its other parameters and attributes are the same."""
+    """t-SNE: `WtSNE` without its transport term. All else is the same."""
 
     def __init__(
         self,

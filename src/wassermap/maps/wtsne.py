@@ -18,7 +18,7 @@ class WtSNE(NeighbourMap):
     ----------
     n_components : int, from 1 to 16
         The dimensions of the map.
-    perplexity : float, at least 1
+    perplexity : float
         About how many neighbours hold a sample. It is lowered to a third of the other samples
         where they are few.
     transport_weight : float

@@ -29,7 +29,7 @@ class RowProblems(NamedTuple):
     p: Floats
     u: Floats
     kernel: Floats
-    reg: float
+    reg: np.float32
 
     @classmethod
     def of(cls, p: sparse.csr_array, cost: Floats, reg: float) -> "RowProblems":
@@ -49,7 +49,7 @@ class RowProblems(NamedTuple):
 @inlined
 def solve_row(
     rows: RowProblems, i: int, q: Floats, steps: int, with_value: bool, slope: Floats
-) -> float:
+) -> np.float32:
     """Take Sinkhorn steps on row i, and set `slope` to g. Returns the value if asked, else 0."""
     starts, bins, p, u, kernel, reg = rows
     first, last, width = np.uint64(starts[i]), np.uint64(starts[i + 1]), kernel.shape[1]

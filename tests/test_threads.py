@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from threadpoolctl import threadpool_info
+
+from wassermap.threads import Workers, single_blas_thread
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_every_chunk_runs_once():
+    seen = []
+    Workers(5).over(103, 10, lambda start, stop: seen.extend(range(start, stop)))
+    assert sorted(seen) == list(range(103))
+
+
+def test_an_error_in_any_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        Workers(4).over(100, 1, lambda start, stop: 1 / (start - 57))
+
+
+def test_blas_limits_are_left_as_found():
+    with single_blas_thread():
+        pass
+    before = threadpool_info()
+    with single_blas_thread():
+        pass
+    assert threadpool_info() == before
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    heavy = "{'numba', 'torch', 'matplotlib', 'plotly', 'sklearn', 'pandas'}"
+    assert run_python(f"import sys, wassermap; print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_a_fit_works_where_no_cache_can_be_written():
+    # Root may write anywhere, so the refusal is made where Numba tries each folder.
+    printed = run_python(
+        """
+        import tempfile
+        def refuse(*args, **options):
+            raise PermissionError("read-only")
+        tempfile.TemporaryFile = refuse
+
+        import numpy as np, wassermap as wm
+        from wassermap.maps.search import offer
+        y = wm.TSNE().fit_transform(np.random.default_rng(0).normal(size=(30, 3)))
+        print(np.isfinite(y).all(), offer.stats.cache_path)
+        """
+    )
+    assert printed == "True None"
