@@ -50,7 +50,7 @@ class TransportTerm:
         self._cells = _MapCells(starts, in_cell.indices, counts, moments)
         self._workers = workers
         self._chunk = -(-n // min(2 + n // 1024 * 2, 64))
-        self.interval = 2 ** sum(n > size * len(sizes) for size in (2, 12, 100))
+        self.interval = 2 * 2 ** sum(n > size * len(sizes) for size in (12, 100))
 
     def evaluate(self, y: Floats, steps: int, with_value: bool) -> tuple[Floats, float]:
         """The gradient after `steps` more Sinkhorn steps, and the value per sample or NaN."""
@@ -87,6 +87,7 @@ class DebiasedTransportTerm(TransportTerm):
     ) -> None:
         super().__init__(affinities, starts, cost, dims, workers)
         rows, n = self._rows, len(cost)
+        self.interval = 1
         self._own = SelfTransport(rows, n)
         self._chunk = -(-n // (2 + n // 512 * 2))
         p = sparse.csr_array((rows.p, rows.bins, rows.starts), (n, rows.width)).toarray()
