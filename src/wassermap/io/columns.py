@@ -8,11 +8,11 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.grid import count_numbers, spread
-from wassermap.io.numbers import is_code, is_word
+from wassermap.io.numbers import has_unit, is_code, is_missing, is_word
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples, names_label
 from wassermap.io.table import Table
-from wassermap.spectra.headings import AxisRun, names_id
+from wassermap.spectra.headings import AxisRun, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, unit_in
 from wassermap.spectra.wording import find_name, listing
@@ -55,8 +55,12 @@ def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
         cells = [row[column] for row in rows]
         if not count_numbers(cells) and not any(map(is_word, cells)):
             cells = table.text(column)
-        n_numbers = count_numbers(cells)
-        if n_numbers and n_numbers >= sum(map(is_word, cells)) and not _are_codes(cells):
+        n_measured = sum(map(has_unit, cells))
+        n_numbers, n_words = (
+            count_numbers(cells) + n_measured,
+            sum(map(is_word, cells)) - n_measured,
+        )
+        if n_numbers and n_numbers >= n_words and not _are_codes(cells):
             numeric.append(column)
     return numeric
 
@@ -109,6 +113,8 @@ def row_samples(
         chosen = free[run.columns.start : run.columns.stop] if run else []
     rest = sorted(set(free) - set(chosen))
     numeric = numeric_columns(table, rest)
+    if run is not None:
+        _check_neighbours(table, run, chosen, numeric)
     if options.id_column is not None:
         id_column: int | None = stated_id(table, options.id_column)
     else:
@@ -139,6 +145,22 @@ def row_samples(
     )
 
 
+def _check_neighbours(table: Table, run: AxisRun, chosen: list[int], numeric: list[int]) -> None:
+    """A point at either end of the axis whose heading is lost or mistyped is no metadata."""
+    step = np.abs(np.diff(run.points)).max()
+    for column, end in ((chosen[0] - 1, run.points[0]), (chosen[-1] + 1, run.points[-1])):
+        if column not in numeric or column == table.columns[0]:
+            continue
+        name = table.names[column]
+        near = [n for n in re.findall(r"\d{3,}", name) if abs(float(n) - end) <= step + 1]
+        if near or is_missing(name) or name.lower() in ("inf", "infinity"):
+            raise InputError(
+                f"{table.source}: column {column + 1} holds numbers next to the point {end:g}, "
+                f"but its heading is '{name}'. Correct the heading, or leave it out with "
+                f"--drop '{table.title(column)}'."
+            )
+
+
 def _ids(table: Table, column: int | None) -> tuple[np.ndarray | None, str]:
     if column is None:
         return None, "No column holds IDs, so the samples are numbered."
@@ -153,6 +175,8 @@ def _stated_units(table: Table, run: AxisRun | None, first: int) -> tuple[str | 
     if run is None:
         return None, None
     corner = table.names[table.columns[0]]
+    if not names_axis(corner) and not corner.startswith("id ("):  # as in "particle size (um)"
+        corner = ""
     unit, quantity = table.preamble_units()
     heading = table.heading(first)
     if written := re.search(r"values: (.+)\)", corner):  # as write_spectra puts it

@@ -14,19 +14,24 @@ from wassermap.errors import InputError
 from wassermap.io.grid import Grid, count_numbers, spread
 from wassermap.io.options import SEPARATORS, ReadOptions
 
+_ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
+
 
 def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
     """The lines of a text file, without their ends, and its encoding."""
     data = path.read_bytes()
     if encoding is None:
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb2312", "cp1252"]).best()
+        # The library ranks by how much the text looks like prose, which says little of a table:
+        # it would read "Tégô" in UTF-8 as Chinese. So UTF-8 wins whenever it is valid.
+        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise InputError(
                 f"{path} is not text in a usual encoding. If it is a table, save it as UTF-8 "
                 "or name its encoding, as in --encoding gbk."
             )
         encoding = match.encoding
-        del match
+        del match, matches  # they hold a decoded copy
     try:
         lines = [line.rstrip("\n") for line in io.TextIOWrapper(io.BytesIO(data), encoding)]
     except (LookupError, UnicodeError) as error:
@@ -91,7 +96,7 @@ def _separator(lines: list[str]) -> str:
             rows = [row for row in rows if _only_spaces_separate(row)]
         alike = max(Counter(map(len, rows)).values(), default=0)
         numbers = sum(map(count_numbers, rows))
-        if numbers or alike > len(sample) / 2:
+        if (numbers and len(rows) >= min(2, len(sample))) or alike > len(sample) / 2:
             words = sum(map(len, rows)) - numbers
             scores[separator] = (numbers, alike, -words if numbers else 0)
     return max(scores, key=scores.__getitem__, default="\t")

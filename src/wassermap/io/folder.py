@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.formats import format_by_ending, read_file_spectra
+from wassermap.io.formats import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.guard import MAX_FILES
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine
@@ -58,16 +59,17 @@ def read_folder(folder: Path, options: ReadOptions) -> Spectra:
     if not files:
         found = f" It holds: {listing(unknown)}." if unknown else ""
         raise InputError(f"{folder} holds no files of a known format.{found}")
+    unstated = replace(options, unit=None, quantity=None)
     parts, origins, errors = [], [], []
     for file in files:
         try:
-            found_parts = read_file_spectra(folder / file, options)
+            found_parts = read_file_spectra(folder / file, unstated)
         except InputError as error:
             errors.append(str(error))
             if len(errors) == _MOST_ERRORS:
                 break
         else:
-            parts += found_parts
+            parts += [with_stated(part, options) for part in found_parts]
             origins += [file] * sum(map(len, found_parts))
     if errors:
         fix = "Move such files out of the folder, or pass over them with --exclude NAME."

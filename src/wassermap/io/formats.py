@@ -108,7 +108,7 @@ def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
     kind = format_of(path)
     with reading(path, kind):
         if kind in INSTRUMENT_READERS:
-            return [_with_stated(part, options) for part in INSTRUMENT_READERS[kind](path, options)]
+            return [with_stated(part, options) for part in INSTRUMENT_READERS[kind](path, options)]
         if kind in _ARRAY_READERS:
             samples = array_samples(*_ARRAY_READERS[kind](path), str(path), options)
             fix = "Add an array named 'axis' that holds the wavelengths or wavenumbers."
@@ -137,8 +137,8 @@ def _row_spectra(samples: Samples, path: Path) -> Spectra:
     return spectra.replace(ids=scan_ids(path, len(spectra)))
 
 
-def _with_stated(spectra: Spectra, options: ReadOptions) -> Spectra:
-    """What the user states fills in what the instrument left out; it never overrules it."""
+def with_stated(spectra: Spectra, options: ReadOptions) -> Spectra:
+    """What the user states fills in what a file left out, and never overrules it."""
     if (spectra.unit or not options.unit) and (spectra.quantity or not options.quantity):
         return spectra
     quantity = spectra.quantity or with_scale(options.quantity, spectra.values)

@@ -51,6 +51,10 @@ class Profile:
         return len(self.numeric) >= self.filled > 0
 
     @property
+    def is_pair(self) -> bool:
+        return self.only_numbers and self.filled <= 2
+
+    @property
     def width(self) -> int:
         return mode(map(width, self.rows))
 
@@ -120,6 +124,8 @@ def _name_count(above: list[list[str]], k: int, profile: Profile, split_at_space
         return 0
     if profile.only_numbers and split_at_spaces and (not is_last or width(row) < profile.width):
         return 0
+    if profile.is_pair and not is_last and (count_numbers(row) or k < len(above) - 2):
+        return 0  # above two columns of numbers, settings are as wide as the header
     return _filled(row) + (not corner and _filled(row) > 0)
 
 
@@ -128,8 +134,8 @@ def _best_header(complete: list[int], above: list[list[str]], profile: Profile) 
         corner = profile.corner(above[k])
         if names_axis(corner) or (names_id(corner) and not profile.only_numbers):
             return k
-    # Above two columns of numbers, an instrument's settings are as wide as the header.
-    return complete[-1] if profile.only_numbers and profile.filled <= 2 else complete[0]
+    wordy = [k for k in complete if not count_numbers(above[k])]
+    return wordy[-1] if profile.is_pair and wordy else complete[0]
 
 
 def _has_names(row: list[str], below: list[list[str]], profile: Profile) -> bool:

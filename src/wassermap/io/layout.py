@@ -63,6 +63,8 @@ def _is_units(row: list[str], profile: Profile) -> bool:
     filled = [cell for cell in row if cell]
     known = all(_UNIT.fullmatch(cell) or unit_in(cell) or quantity_in(cell) for cell in filled)
     no_id = not profile.corner(row) and not count_numbers(row)
+    if profile.only_numbers:
+        return known or no_id
     return (known or no_id) and any(map(is_word, profile.numeric_cells(row)))
 
 

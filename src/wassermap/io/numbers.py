@@ -14,6 +14,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 # 007, 1E3 and long barcodes would change if they were stored as numbers.
 _CODE = re.compile(r"0\d+|\d+E\d{1,3}|\d{16,}")
+_WITH_UNIT = re.compile(r"[<>~$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+(?: ?[%°€]\w?| [^\W\d]\S{0,5})")
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2019\u2212\uff0d\uff0e\uff0c", "  '--.,")
 _MISSING = re.compile(r"|n/?a|nan|null|none|n\.[ad]\.|nd|[-.?]|--|#[a-z/0]+[!?]|#n/a", re.I)
 
@@ -29,6 +30,11 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return not is_number(cell) and not is_missing(cell)
+
+
+def has_unit(cell: str) -> bool:
+    """Whether the cell is a measurement with a sign or a unit, such as "5.1 mm" or "<0.1"."""
+    return _WITH_UNIT.fullmatch(cell) is not None
 
 
 def is_code(cell: str) -> bool:

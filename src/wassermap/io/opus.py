@@ -4,6 +4,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wassermap.errors import InputError
 from wassermap.io.guard import damaged
 from wassermap.io.instrument import not_a_spectrum, scan_ids, scans
@@ -39,7 +41,8 @@ def read_opus(path: Path, options: ReadOptions) -> list[Spectra]:
     if not is_opus(path):
         raise InputError(f"{path} has the ending of an OPUS file but is not one.")
     _check_directory(path.read_bytes(), path)
-    file = OPUSFile(str(path))
+    with np.errstate(all="ignore"):  # Spectra refuses what is not finite
+        file = OPUSFile(str(path))
     if file.unmatched_data_blocks and not options.block:
         _check_result_is_whole(file, path)
     present = [block for block in _BLOCKS if block[0] in file.all_data_keys]

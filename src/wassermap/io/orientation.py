@@ -1,6 +1,7 @@
 """Whether a table's spectra lie in rows or in columns, and reading those in columns."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.io.columns import free_columns, numeric_columns
-from wassermap.io.numbers import decimal_mark, is_number, to_number, typed_column
+from wassermap.io.numbers import decimal_mark, is_word, to_number, typed_column
 from wassermap.io.options import ReadOptions
 from wassermap.io.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
@@ -18,11 +19,13 @@ from wassermap.spectra.units import quantity_in, span, unit_in, with_scale
 
 
 def _axis_column(table: Table, columns: list[int]) -> int:
-    """The first column, unless that only counts the rows and the axis follows it."""
-    if len(columns) > 2 and not names_axis(table.heading(columns[0])):
+    """The column that is named like an axis, or else the first that does not count rows."""
+    for column in (*columns[:2], columns[-1]):
+        if names_axis(table.heading(column)):
+            return column
+    if len(columns) > 2 and table.has_header and not table.names[columns[0]]:
         first, second = (_points(table.rows(slice(50)), column) for column in columns[:2])
-        is_axis = table.has_header and not table.names[columns[0]] and is_monotonic(second)
-        if names_axis(table.heading(columns[1])) or (is_counting(first) and is_axis):
+        if is_counting(first) and is_monotonic(second):
             return columns[1]
     return columns[0]
 
@@ -48,9 +51,11 @@ def _axis_down(table: Table, columns: list[int]) -> np.ndarray | None:
 def names_axis_down(table: Table, options: ReadOptions) -> bool:
     """Whether the table itself says that its spectra lie in columns."""
     columns = free_columns(table, options)
-    if not any(names_axis(table.heading(column)) for column in columns[:2]):
+    if not columns or not names_axis(table.heading(_axis_column(table, columns))):
         return False
-    return _axis_down(table, columns) is not None and find_layout(table, options) == "columns"
+    if _axis_down(table, columns) is None or len(numeric_columns(table, columns)) < len(columns):
+        return False
+    return find_layout(table, options) == "columns"
 
 
 def find_layout(table: Table, options: ReadOptions) -> str | None:
@@ -89,13 +94,15 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     columns = free_columns(table, replace(options, id_column=None))
     axis_column = _axis_column(table, columns)
     names = table.rows(slice(200)).text(axis_column)
-    top = next((k for k, name in enumerate(names) if is_number(name) or not name), 0)
+    is_point = [not is_word(name) or bool(re.search(r"\d{3}|^inf$", name, re.I)) for name in names]
+    top = is_point.index(True) if any(is_point) and len(columns) > 2 else 0
     above, table = table.rows(slice(top)), table.rows(slice(top, None))
     axis = _read_axis(table, axis_column)
     notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
-    after = [column for column in columns if column > axis_column]
-    chosen = _spectrum_columns(table, after, axis_column)
-    if skipped := [table.title(j) for j in after if j not in chosen and table.names[j]]:
+    counts_rows = axis_column != columns[0] and is_counting(_points(table, columns[0]))
+    others = [column for column in columns[counts_rows:] if column != axis_column]
+    chosen = _spectrum_columns(table, others, axis_column)
+    if skipped := [table.title(j) for j in others if j not in chosen and table.names[j]]:
         notes.append(f"Not read as spectra: {', '.join(dict.fromkeys(skipped))}.")
     ids = [table.names[j] or f"{stem} #{k}" for k, j in enumerate(chosen, 1)]
     values = table.numbers(chosen).T

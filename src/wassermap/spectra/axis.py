@@ -62,7 +62,7 @@ def check_size(n_spectra: float, n_points: float, subject: str) -> None:
 def interpolate(values: np.ndarray, axis: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The spectra at ascending `points`, all of which the axis must cover."""
     nearest = np.searchsorted(axis, points - _slack(axis)).clip(max=len(axis) - 1)
-    if len(points) > 1 and same_axis(points, axis[nearest]):
+    if np.abs(points - axis[nearest]).max() <= _slack(axis):
         return values[:, nearest]
     from scipy.interpolate import CubicSpline
 

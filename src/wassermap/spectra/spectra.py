@@ -69,6 +69,8 @@ class Spectra:
         meta = None if meta is None else pd.DataFrame(meta).reset_index(drop=True)
         spread = None if spread is None else _own(spread, "spread").reshape(values.shape)
         _check_shapes(values, axis, ids, meta)
+        if not np.isfinite(axis).all():
+            raise InputError("The axis has a missing or infinite point.")
         if not (np.diff(axis) > 0).all():
             order = np.argsort(axis)
             values, axis = values.take(order, axis=1), axis[order]
@@ -303,8 +305,6 @@ def _check_shapes(
 
 
 def _check_values(values: np.ndarray, axis: np.ndarray, ids: np.ndarray) -> None:
-    if not np.isfinite(axis).all():
-        raise InputError("The axis has a missing or infinite point.")
     if len(repeated := axis[1:][np.diff(axis) == 0]):
         raise InputError(f"The point {repeated[0]:g} is repeated on the axis.")
     if not np.isfinite(values).all():

@@ -54,15 +54,15 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         """The step and what it has learned, as data that JSON can hold."""
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
         parameters = self.get_params(deep=False)
-        return {"step": type(self).__name__, **_plain(parameters), **_plain(fitted)}
+        return {"kind": type(self).__name__, **_plain(parameters), **_plain(fitted)}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Any:
         """The step that `to_dict` described."""
         try:
-            entries = {name: _restored(value) for name, value in data.items() if name != "step"}
+            entries = {name: _restored(value) for name, value in data.items() if name != "kind"}
             fitted = {name: entries.pop(name) for name in list(entries) if name.endswith("_")}
-            step = cls.kinds[data["step"]](**entries)
+            step = cls.kinds[data["kind"]](**entries)
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"This is not a recipe that this version knows: {error}.") from None
         for name, value in fitted.items():
