@@ -22,7 +22,7 @@ _CHECKED_QUERIES = 384
 _NEAR_TILES = 96
 _BREADTHS = (10, 15, 22, 32, 45, 60)  # links followed from each neighbour, by round
 _EXACT_BELOW_RECALL = 0.6  # after a round...
-_AFFORDABLE = 200_000  # ...if there are no more samples than this
+_AFFORDABLE = 500_000  # ...if there are no more samples than this
 
 
 def neighbour_graph(
