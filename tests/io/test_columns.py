@@ -52,6 +52,10 @@ def test_words_that_only_end_in_id_are_features(write):
     assert (samples.features, samples.label) == (("acid", "humidity"), "class")
 
 
+def test_a_measurement_with_a_name_like_an_id_is_a_feature(write):
+    assert wm.read_samples(write("CO,NO\n0.5,7.1\n0.1,9.5\n0.7,8\n")).features == ("CO", "NO")
+
+
 def test_numbered_names_are_no_axis(write):
     samples = wm.read_samples(write("x1,x2,x3,age\n0.5,7,1,30\n0.1,9,1,41\n0.7,8,2,25\n"))
     assert samples.features == ("x1", "x2", "x3", "age")
@@ -71,6 +75,45 @@ def test_smooth_curves_without_a_header_keep_their_first_row(write):
     values = np.outer([1.0, 1.3, 0.8, 1.1], np.linspace(0.2, 0.9, 12)).round(4)
     path = write("\n".join(",".join(map(str, row)) for row in values))
     np.testing.assert_array_equal(wm.read_samples(path).values, values)
+
+
+@pytest.mark.parametrize("name", ["cassava", "corn_m5", "grapes", "soil", "tablets", "tecator"])
+def test_real_spectra_are_told_from_their_axis_without_any_hint(write, real_data, name):
+    spectra = wm.read_spectra(real_data / "spectra" / f"{name}.csv")
+    axis, *rows = (",".join(map(str, row[:80])) for row in (spectra.axis, *spectra.values[:60]))
+    for first in range(40):
+        body = rows[first : first + 20]
+        assert len(wm.read_samples(write("\n".join(body))).ids) == 20
+        assert wm.read_spectra(write("\n".join([axis, *body]))).shape == (20, 80)
+
+
+def test_years_as_headings(write):
+    for china in ("China,1400,1410,1412\n", ""):
+        text = f"country,2019,2020,2021\n{china}Peru,32,33,33.5\nFiji,0.9,0.9,0.91\n"
+        assert wm.read_samples(write(text)).features == ("2019", "2020", "2021")
+
+
+@pytest.mark.parametrize("bad", ["NaN,NaN,NaN", "oops,0.2,0.4", ",0.2,0.4", "inf,0.2,0.4"])
+@pytest.mark.parametrize("row", [1, 4])
+def test_a_bad_first_or_last_row_is_no_header_and_no_footer(write, bad, row):
+    rows = ["0.2,0.1,0.5", "0.7,0.1,0.3", "0.3,0.3,0.1"]
+    rows.insert(row - 1, bad)
+    with pytest.raises(wm.InputError, match=f"row {row}, column 1"):
+        wm.read_samples(write("\n".join(rows)))
+
+
+@pytest.mark.parametrize(
+    ("text", "id_name"),
+    [
+        ("id,name,a\n1,x,0.5\n2,y,0.2\n3,z,0.1\n", "id"),
+        ("batch,name,a\nB1,x,0.5\nB1,y,0.2\nB2,z,0.1\n", "name"),
+        ("No,Lot,a\n1,A,0.5\n2,A,0.2\n3,B,0.1\n", "Lot"),
+        ("scan,Lot,a\n1,A,0.5\n2,A,0.2\n3,A,0.1\n1,B,0.3\n", "Lot"),
+        ("origin,code,a\nx,K1,0.5\nx,K2,0.2\ny,K3,0.1\n", "code"),
+    ],
+)
+def test_the_likeliest_column_gives_the_ids(write, text, id_name):
+    assert wm.read_samples(write(text)).id_name == id_name
 
 
 def test_the_default_header_of_pandas_is_a_header(write):

@@ -41,6 +41,7 @@ DIALECTS = {
     "units in headings": CLEAN.replace(HEADER, "ID,origin,Moisture,950 nm,952 nm,954 nm,956 nm"),
     "lower case": CLEAN.replace("ID", "id"),
     "title": "NIR export, March 2024\n\n" + CLEAN,
+    "banner": "#" * 60 + " export\n" + CLEAN,
     "padded title": "NIR export,,,,,,\n,,,,,,\n" + CLEAN,
     "instrument header": "Instrument:,XDS\nScans:,32\n# lamp 2\n" + CLEAN,
     "group names": "Sample,,Chemistry,Spectrum,,,\n" + CLEAN,
@@ -94,7 +95,7 @@ def test_a_stated_encoding_is_used_and_a_wrong_one_is_named(write):
     path = write(CLEAN.replace("Yunnan", "Рязань"), encoding="cp1251")
     assert wm.read_spectra(path, encoding="cp1251").meta["origin"][0] == "Рязань"
     for wrong in ("utf-8", "klingon"):
-        with pytest.raises(wm.InputError, match=f"--encoding {wrong}"):
+        with pytest.raises(wm.InputError, match=f"cannot be read as {wrong}.*--encoding"):
             wm.read_spectra(path, encoding=wrong)
 
 
@@ -168,11 +169,13 @@ def test_two_sheets_of_data_need_a_choice(workbook):
     assert wm.read_samples(path, sheet="b").values.tolist() == [[5.5, 6], [7, 8]]
 
 
-def test_a_large_table_is_read_exactly_across_blocks(write):
+def test_a_large_table_is_read_exactly_across_blocks_and_threads(write, monkeypatch):
+    monkeypatch.setattr("wassermap.io.table._CELLS_AT_ONCE", 3000)
     values = np.random.default_rng(0).normal(size=(700, 300)).round(8)
     lines = [",".join(["id", *map(str, range(1000, 1300))])]
     lines += [",".join([f"L{k}", *map(str, row)]) for k, row in enumerate(values)]
     np.testing.assert_array_equal(wm.read_spectra(write("\n".join(lines))).values, values)
-    lines[650] = lines[650].rpartition(",")[0] + ",x"
+    for row in (650, 680):
+        lines[row] = lines[row].rpartition(",")[0] + ",x"
     with pytest.raises(wm.InputError, match=r"row 651 \(sample 'L649'\), column '1299'"):
         wm.read_spectra(write("\n".join(lines)))

@@ -23,6 +23,10 @@ LAYOUTS = {
         ",wavelength,A,B\n" + "".join(f"{k},{p}\n" for k, p in enumerate(POINTS.split())),
         "columns",
     ),
+    "columns, names above the headings": (
+        "A,,B,\nnm,Abs,nm,Abs\n950,.1,950,.5\n952,.4,952,.7\n954,.3,954,.6\n956,.2,956,.9\n",
+        "columns",
+    ),
     "columns, an axis for each": (
         "nm,A,nm,B\n950,0.1,950,0.5\n952,0.4,952,0.7\n954,0.3,954,0.6\n956,0.2,956,0.9\n",
         "columns",
@@ -103,6 +107,11 @@ def test_where_both_readings_fit_the_message_says_so(write):
 def test_numeric_ids_are_told_from_the_axis(write, corner, across, down):
     text = f"{corner},{across}\n" + "".join(f"{first},0.1,0.5,0.2\n" for first in down)
     assert wm.read_spectra(write(text)).axis.tolist() == [950, 952, 954]
+
+
+def test_sorted_lot_numbers_are_no_axis(write):
+    with pytest.raises(wm.InputError, match="no axis was found"):
+        wm.read_spectra(write("id,fat,protein\n101,3.5,10\n102,4.5,11\n105,2.5,9\n"))
 
 
 def test_ids_and_origins_stay_text(write):

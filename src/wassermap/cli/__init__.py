@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -33,6 +35,11 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # The process is ours. Imports create many objects that live to its end, and
+        # searching them for garbage, on the way and at exit, would slow every short command.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="wassermap")
     except InputError as error:

@@ -106,8 +106,7 @@ def embed(
     if plot is not None:
         from wassermap.report.plots import save_map_plot
 
-        column = samples.colour_column()
-        save_map_plot(plot, embedding, None if column is None else samples.meta[column])
+        save_map_plot(plot, samples, embedding)
         say(f"Wrote {plot}")
     if report is not None:
         can_be_scored = len(embedding) >= 3

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.grid import count_numbers, spread
-from wassermap.io.numbers import has_unit, is_code, is_missing, is_word
+from wassermap.io.grid import spread
+from wassermap.io.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples, names_label
 from wassermap.io.table import Table
@@ -50,19 +50,14 @@ def stated_id(table: Table, name: str) -> int:
 def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
     rows = [table.body.row(k) for k in spread(len(table), 30)]
-    numeric = []
-    for column in columns:
-        cells = [row[column] for row in rows]
-        if not count_numbers(cells) and not any(map(is_word, cells)):
-            cells = table.text(column)
-        n_measured = sum(map(has_unit, cells))
-        n_numbers, n_words = (
-            count_numbers(cells) + n_measured,
-            sum(map(is_word, cells)) - n_measured,
-        )
-        if n_numbers and n_numbers >= n_words and not _are_codes(cells):
-            numeric.append(column)
-    return numeric
+    return [j for j in columns if _is_numeric([row[j] for row in rows], table, j)]
+
+
+def _is_numeric(sample: list[str], table: Table, column: int) -> bool:
+    cells = [cell for cell in sample if not is_missing(cell)]
+    cells = cells or [cell for cell in table.text(column) if not is_missing(cell)]
+    n_numbers = sum(is_number(cell) or has_unit(cell) for cell in cells)
+    return n_numbers >= len(cells) / 2 > 0 and not _are_codes(cells)
 
 
 def _are_codes(cells: list[str]) -> bool:
@@ -72,20 +67,28 @@ def _are_codes(cells: list[str]) -> bool:
 def _counts_rows(table: Table, column: int) -> bool:
     """Whether the column goes 1, 2, 3...; in first place it may start anywhere."""
     is_first = column == table.columns[0]
-    top = table.rows(slice(1)).text(column)[0]
+    top = table.head.text(column)[0]
     if not top.isdecimal() or not (is_first or top in ("0", "1")):
         return False
     if len(table) < (3 if is_first else 10):
         return False
     return all(
         part.text(column) == [str(int(top) + k) for k in range(len(part))]
-        for part in (table.rows(slice(10)), table)
+        for part in (table.head, table)
     )
+
+
+def _is_measured(table: Table, column: int) -> bool:
+    """Whether a column such as "NO" or "index" holds fractions, and so is no ID after all."""
+    if column == table.columns[0] or "id" in table.names[column].lower():
+        return False
+    cells = table.head.text(column)
+    return not any(map(is_word, cells)) and any(to_number(c, table.decimal) % 1 > 0 for c in cells)
 
 
 def _identifying_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """Columns that name or count the rows, best first."""
-    named = [j for j in columns if names_id(table.names[j])]
+    named = [j for j in columns if names_id(table.names[j]) and not _is_measured(table, j)]
     unnamed = [j for j in columns[:1] if table.has_header and not table.names[j]]
     counting = [j for j in columns if _counts_rows(table, j)]
     return sorted({*named, *unnamed, *counting}, key=lambda j: (j in counting, j))
@@ -94,11 +97,15 @@ def _identifying_columns(table: Table, columns: Sequence[int]) -> list[int]:
 def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int | None:
     """A column named like an ID, else the first text that tells rows apart, else row numbers."""
     candidates = _identifying_columns(table, columns)
-    named = [j for j in candidates if not _counts_rows(table, j) or "id" in table.names[j].lower()]
-    if variety := {j: n for j in named if (n := len(set(table.text(j)) - {""}))}:
-        return max(variety, key=variety.__getitem__)
-    texts = sorted(set(columns) - set(numeric))
-    distinct = (j for j in texts if len(set(table.text(j)) - {""}) == len(table))
+    names = {j: table.names[j].lower() for j in candidates}
+    named = [j for j in candidates if not _counts_rows(table, j) or "id" in names[j]]
+
+    def tells_apart(column: int) -> bool:
+        return len(set(table.text(column)) - {""}) == len(table)
+
+    if named := [j for j in named if any(table.text(j))]:
+        return max(named, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))
+    distinct = filter(tells_apart, sorted(set(columns) - set(numeric)))
     return next(distinct, next((j for j in candidates if _counts_rows(table, j)), None))
 
 

@@ -1,7 +1,6 @@
 """CSV, TSV and other text exports."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,27 +14,31 @@ from wassermap.io.grid import Grid, count_numbers, spread
 from wassermap.io.options import SEPARATORS, ReadOptions
 
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
+_ENCODING_FIX = "Save it as UTF-8, or name its encoding, as in --encoding gbk."
+_SAMPLE_BYTES = 2**23
+
+
+def _encoding_of(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(min(_SAMPLE_BYTES, path.stat().st_size))
+    if len(data) == _SAMPLE_BYTES:
+        data = data[: data.rfind(b"\n") // 2 * 2]  # not in the middle of a character
+    # The library ranks by how much the text looks like prose, which says little of a table:
+    # it would read "Tégô" in UTF-8 as Chinese. So UTF-8 wins whenever it is valid.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+    if not matches:
+        raise InputError(f"{path} is not text in a usual encoding. {_ENCODING_FIX}")
+    return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
 def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
     """The lines of a text file, without their ends, and its encoding."""
-    data = path.read_bytes()
-    if encoding is None:
-        # The library ranks by how much the text looks like prose, which says little of a table:
-        # it would read "Tégô" in UTF-8 as Chinese. So UTF-8 wins whenever it is valid.
-        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
-        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-        if match is None:
-            raise InputError(
-                f"{path} is not text in a usual encoding. If it is a table, save it as UTF-8 "
-                "or name its encoding, as in --encoding gbk."
-            )
-        encoding = match.encoding
-        del match, matches  # they hold a decoded copy
+    encoding = encoding or _encoding_of(path)
     try:
-        lines = [line.rstrip("\n") for line in io.TextIOWrapper(io.BytesIO(data), encoding)]
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read with --encoding {encoding}: {error}.") from None
+        with path.open(encoding=encoding) as file:
+            lines = [line.removesuffix("\n") for line in file]
+    except (LookupError, UnicodeError):
+        raise InputError(f"{path} cannot be read as {encoding}. {_ENCODING_FIX}") from None
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     return lines, encoding
 

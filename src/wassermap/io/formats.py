@@ -118,7 +118,8 @@ def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
             if layout == "columns":
                 return [column_spectra(table, options, path.stem)]
             fix = (
-                "Wavelengths or wavenumbers must head the columns or run down the first one. "
+                "Wavelengths or wavenumbers must head the columns or run down the first one "
+                "(--layout columns). "
                 f"The columns are: {listing(map(table.title, table.columns), 5)}."
             )
             if layout is None:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from wassermap.io.numbers import is_number
 
 # Stand-ins for a separator and for a line break inside a cell.
@@ -32,7 +34,7 @@ class Grid:
 
     def add(self, row_number: int, line: str) -> None:
         """Keep a row, unless it is empty."""
-        if line.strip(self.separator + " \t\x00\x1a"):
+        if line.lstrip(self.separator + " \t\x00\x1a"):
             self.lines.append(line)
             self.row_numbers.append(row_number)
 
@@ -45,6 +47,14 @@ class Grid:
 
     def cells(self, line: str) -> list[str]:
         return [self.clean(cell) for cell in line.split(self.separator)]
+
+    def width(self, line: str) -> int:
+        if len(line) < 2000:
+            return line.count(self.separator) + 1
+        # Several times faster than str.count, which would take a tenth of the reading time.
+        return (
+            int(np.count_nonzero(np.frombuffer(line.encode(), np.uint8) == ord(self.separator))) + 1
+        )
 
     def row(self, position: int) -> list[str]:
         return self.cells(self.lines[position])

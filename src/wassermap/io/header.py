@@ -1,8 +1,8 @@
 """Where the data of a grid begin, and which row names the columns."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
+from enum import IntEnum
 from statistics import median, mode
 
 import numpy as np
@@ -13,6 +13,15 @@ from wassermap.spectra.headings import MIN_POINTS, is_counting, names_axis, name
 
 _MAX_PREAMBLE_ROWS = 1000
 _PROBED_COLUMNS = 60
+
+
+class _Looks(IntEnum):
+    """How a row of numbers compares with the rows below it."""
+
+    LIKE_DATA = 0
+    ORDERED = 1
+    LIKE_AXIS = 2
+    SURELY_AXIS = 3
 
 
 def width(row: list[str]) -> int:
@@ -93,10 +102,13 @@ def find_header(grid: Grid, profile: Profile, stated: bool | None) -> tuple[int 
     complete = [k for k, score in scores.items() if score >= profile.filled]
     partial = [k for k, score in scores.items() if score >= max(2, profile.filled / 2)]
     below = [probe(grid, k) for k in range(start + 1, min(start + 21, len(grid)))]
-    evidence = _axis_evidence(row, below, profile)
-    if complete and evidence < 3:
+    looks = _compare_with_data(row, below, profile)
+    corner = profile.corner(row)
+    names_sample = is_word(corner) and not names_id(corner) and not names_axis(corner)
+    is_header = looks >= _Looks.LIKE_AXIS or _has_names(row, below, profile, looks)
+    if complete and (looks < _Looks.SURELY_AXIS or names_sample):
         header = _best_header(complete, above, profile)
-    elif row and (evidence >= 2 or _has_names(row, below, profile) or (stated and not partial)):
+    elif row and (is_header or (stated and not partial)):
         header = start
     elif partial:
         header = max(partial, key=scores.__getitem__)
@@ -110,7 +122,8 @@ def find_header(grid: Grid, profile: Profile, stated: bool | None) -> tuple[int 
 def _is_gappy_data(row: list[str], profile: Profile) -> bool:
     """A row such as "400," is data with a hole, which must not pass for a title."""
     starts_alike = profile.first in profile.numeric and is_number(profile.corner(row))
-    return starts_alike and len(row) >= profile.width >= width(row) and profile.width > 1
+    is_blanked = profile.only_numbers and all(map(is_missing, row))
+    return (starts_alike or is_blanked) and len(row) >= profile.width >= width(row) and len(row) > 1
 
 
 def _name_count(above: list[list[str]], k: int, profile: Profile, split_at_spaces: bool) -> int:
@@ -138,35 +151,40 @@ def _best_header(complete: list[int], above: list[list[str]], profile: Profile) 
     return wordy[-1] if profile.is_pair and wordy else complete[0]
 
 
-def _has_names(row: list[str], below: list[list[str]], profile: Profile) -> bool:
+def _has_names(row: list[str], below: list[list[str]], profile: Profile, looks: _Looks) -> bool:
     """Whether a row of mostly numbers names its columns, as "id,year,950,952" does."""
-    corner = profile.corner(row)
-    if names_id(corner) or names_axis(corner) or any(map(is_word, profile.numeric_cells(row))):
-        return not re.fullmatch(r"[+-]?inf\w*", "".join(filter(is_word, row)), re.IGNORECASE)
-    return not corner and bool(below) and all(map(profile.corner, below))
+    corner, cells = profile.corner(row), profile.numeric_cells(row)
+    if names_id(corner) or names_axis(corner):
+        return True
+    is_whole = all(cell.isdecimal() for cell in cells if is_number(cell))
+    if not is_whole and looks < _Looks.ORDERED:  # data with a bad cell, to be reported
+        return False
+    has_blank_corner = not corner and bool(below) and all(map(profile.corner, below))
+    return has_blank_corner or any(map(is_word, cells))
 
 
-def _axis_evidence(row: list[str], below: list[list[str]], profile: Profile) -> int:
-    """From 0 to 3: how much more a row of numbers looks like an axis than like the rows below.
-
-    An axis runs one way, in nearly even steps, and lies apart from the values under it.
-    """
+def _compare_with_data(row: list[str], below: list[list[str]], profile: Profile) -> _Looks:
+    """An axis runs one way, in even steps, and lies apart from the values under it."""
     columns = [j for j in profile.numeric if j < len(row) and is_number(row[j])]
     columns = columns[len(columns) // 4 :]  # the first may hold an ID or a filler for the corner
     below = [cells for cells in below if len(cells) > max(columns, default=0)]
     if len(columns) < MIN_POINTS or not below:
-        return 0
+        return _Looks.LIKE_DATA
     cells = [[line[j] for j in columns] for line in (row, *below)]
     marks = [decimal_mark(line) for line in cells]
     numbers = np.array([[to_number(c, m) for c in r] for r, m in zip(cells, marks, strict=True)])
-    steps = np.diff(numbers, axis=1)
-    usual = np.median(steps, axis=1, keepdims=True)
-    even = (np.abs(steps - usual) < 0.3 * np.abs(usual)).mean(axis=1) > 0.7
-    if max((steps[0] > 0).mean(), (steps[0] < 0).mean()) < 0.7:
-        return 0
-    apart = (numbers[0] > 3 * np.nan_to_num(np.abs(numbers[1:])).max(axis=0)).mean() > 0.9
-    uniquely_even = even[0] and even[1:].mean() < 0.5 and len(columns) >= 5
+    numbers[~np.isfinite(numbers)] = 0
+    top, rest = numbers[0], numbers[1:]
+    if max(np.mean(np.diff(top) > 0), np.mean(np.diff(top) < 0)) < 0.7:
+        return _Looks.LIKE_DATA
+    straight, step = np.linspace(numbers[:, 0], numbers[:, -1], len(columns), axis=1, retstep=True)
+    # A few points are often nearly even by chance, so those must be exactly even.
+    tolerance = 0.3 if len(columns) >= 10 else 1e-3
+    even = np.abs(numbers - straight).max(axis=1) < tolerance * np.abs(step)
+    is_large = top.min() >= 100
+    if is_large and np.mean(top > 3 * np.abs(rest).max(axis=0)) > 0.9:
+        return _Looks.SURELY_AXIS if even[0] and len(columns) >= 6 else _Looks.LIKE_AXIS
     counts = is_counting(np.array([to_number(cell, ".") for cell in profile.numeric_cells(row)]))
-    if apart and numbers[0].min() >= 100:
-        return 3 if even[0] and len(columns) >= 6 else 2
-    return 2 if uniquely_even or (counts and not even[1:].all()) else 1
+    if even[0] and even[1:].mean() < 0.3 and (is_large or counts or len(columns) >= 10):
+        return _Looks.LIKE_AXIS
+    return _Looks.ORDERED

@@ -74,7 +74,7 @@ def _end_of_data(grid: Grid, start: int, profile: Profile) -> int:
     if profile.only_numbers:
         while stop > start and not is_number(profile.corner(probe(grid, stop - 1))):
             stop -= 1
-        if stop > start and (stop == len(grid) or not count_numbers(probe(grid, stop))):
+        if stop == len(grid) or (stop > start and _opens_footer(probe(grid, stop), profile)):
             return stop
         stop = len(grid)
     while stop > start + 1:
@@ -85,6 +85,11 @@ def _end_of_data(grid: Grid, start: int, profile: Profile) -> int:
             break
         stop -= 1
     return stop
+
+
+def _opens_footer(row: list[str], profile: Profile) -> bool:
+    is_sentence = width(row) < profile.width or profile.is_pair
+    return is_sentence and is_word(profile.corner(row)) and not count_numbers(row)
 
 
 def _is_summary(grid: Grid, start: int, position: int, profile: Profile) -> bool:
@@ -108,7 +113,7 @@ def _names(body: Grid, header: list[str] | None) -> list[str]:
 def _make_rectangular(body: Grid, n_columns: int) -> None:
     """Pad short rows. A long row is an error, as its values may be in the wrong columns."""
     for position, line in enumerate(body.lines):
-        extra = line.count(body.separator) + 1 - n_columns
+        extra = body.width(line) - n_columns
         if extra < 0:
             body.lines[position] = line + body.separator * -extra
         elif extra > 0:

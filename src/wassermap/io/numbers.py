@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 # 007, 1E3 and long barcodes would change if they were stored as numbers.
@@ -82,7 +82,7 @@ def parse_plain(text: str, separator: str, size: int) -> np.ndarray | None:
             lineterminator=separator,
             header=None,
             names=["value"],
-            dtype=float,
+            dtype=np.dtype(float),
             na_filter=False,
             quoting=3,
             low_memory=False,

@@ -13,7 +13,7 @@ from wassermap.io.numbers import decimal_mark, is_word, to_number, typed_column
 from wassermap.io.options import ReadOptions
 from wassermap.io.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
-from wassermap.spectra.metadata import text_ids, unused_name
+from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, span, unit_in, with_scale
 
@@ -58,6 +58,12 @@ def names_axis_down(table: Table, options: ReadOptions) -> bool:
     return find_layout(table, options) == "columns"
 
 
+def _could_be_ids(points: np.ndarray) -> bool:
+    """Whole numbers that count up or skip at will, as sorted lot numbers do."""
+    steps = set(np.abs(np.diff(points)))
+    return not (points % 1).any() and (steps == {1} or len(steps) > 1)
+
+
 def find_layout(table: Table, options: ReadOptions) -> str | None:
     """ "rows", "columns", or None if there is no axis either way."""
     if options.layout is not None:
@@ -72,8 +78,7 @@ def find_layout(table: Table, options: ReadOptions) -> str | None:
             return "columns"
         raise
     if across is None:
-        # IDs 1, 2, 3... beside ordinary columns are no axis.
-        return None if down is None or (names_id(corner) and is_counting(down)) else "columns"
+        return None if down is None or (names_id(corner) and _could_be_ids(down)) else "columns"
     if down is None or len(across.columns) < len(columns) - 1:
         return "rows"
     if is_counting(down) != is_counting(across.points):
@@ -102,9 +107,9 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     counts_rows = axis_column != columns[0] and is_counting(_points(table, columns[0]))
     others = [column for column in columns[counts_rows:] if column != axis_column]
     chosen = _spectrum_columns(table, others, axis_column)
-    if skipped := [table.title(j) for j in others if j not in chosen and table.names[j]]:
-        notes.append(f"Not read as spectra: {', '.join(dict.fromkeys(skipped))}.")
-    ids = [table.names[j] or f"{stem} #{k}" for k, j in enumerate(chosen, 1)]
+    unread = {table.names[j]: None for j in sorted(set(others) - set(chosen))}
+    if skipped := [name for name in unread if name not in ("", table.names[axis_column])]:
+        notes.append(f"Not read as spectra: {', '.join(skipped)}.")
     values = table.numbers(chosen).T
     unit, quantity = table.preamble_units()
     quantity = options.quantity or _quantity(table, chosen) or quantity
@@ -113,10 +118,20 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
         axis,
         unit=options.unit or unit_in(table.heading(axis_column)) or unit,
         quantity=with_scale(quantity, values),
-        ids=text_ids([stem] if len(chosen) == 1 else ids),
+        ids=[stem] if len(chosen) == 1 else _column_ids(table, chosen, stem),
         meta=_metadata_rows(above, axis_column, chosen) if top else None,
         notes=notes,
     )
+
+
+def _column_ids(table: Table, columns: list[int], stem: str) -> list[str]:
+    names = [table.names[column] for column in columns]
+    if len(set(names)) == 1 and quantity_in(names[0]):
+        # Under "Abs, Abs" the names stand one line up, each above its values or their axis.
+        above = table.body.cells(table.preamble[-1]) if table.preamble else []
+        above += [""] * len(table.names)
+        names = [above[column] or above[column - 1] for column in columns]
+    return [name or f"{stem} #{k}" for k, name in enumerate(names, 1)]
 
 
 def _read_axis(table: Table, column: int) -> np.ndarray:
@@ -136,8 +151,7 @@ def _read_axis(table: Table, column: int) -> np.ndarray:
 def _spectrum_columns(table: Table, columns: list[int], axis_column: int) -> list[int]:
     """The columns less repeats of the axis, and less the raw signals beside an absorbance."""
     if len(columns) > 1:
-        top = table.rows(slice(5))
-        repeats = [j for j in columns if top.text(j) == top.text(axis_column)]
+        repeats = {j for j in columns if table.head.text(j) == table.head.text(axis_column)}
         if other := [j for j in columns if j not in repeats and names_axis(table.names[j])]:
             raise InputError(
                 f"{table.source}: column {other[0] + 1} is a second, different axis. "

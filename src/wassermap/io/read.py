@@ -71,8 +71,9 @@ def _check_stated(spectra: Spectra, options: ReadOptions, path: Path) -> None:
 
 
 def _check_scale(data: Spectra | Samples, axis: np.ndarray | None, source: str) -> None:
-    is_spectral = axis is not None and axis.min() >= 100
-    if is_spectral and data.quantity in (None, "absorbance", *FULL_SCALE):
+    if axis is None or axis.min() < 100 or np.isin(axis, np.arange(1900, 2100)).all():
+        return  # headings such as doses or years, under which values may differ as they like
+    if data.quantity in (None, "absorbance", *FULL_SCALE):
         try:
             check_one_scale(data.values, data.ids)
         except InputError as error:

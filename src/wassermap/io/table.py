@@ -1,8 +1,9 @@
 """A rectangle of named columns, read as text or as numbers on demand."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from operator import itemgetter
 
 import numpy as np
@@ -22,7 +23,8 @@ from wassermap.spectra.headings import AxisRun, find_axis
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.units import quantity_in, unit_in
 
-_CELLS_AT_ONCE = 100_000  # stays in the processor's cache
+_CELLS_AT_ONCE = 200_000
+_MOST_THREADS = 4  # more would only wait for each other to cut lines
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Table:
     units: list[str]
     preamble: list[str]
     notes: list[str]
+    _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.body)
@@ -61,6 +64,11 @@ class Table:
         )
         return unit_in(x), quantity_in(y)
 
+    @cached_property
+    def head(self) -> "Table":
+        """The first rows, for checks that are made on every column."""
+        return self.rows(slice(12))
+
     def rows(self, part: slice) -> "Table":
         body = self.body
         return replace(
@@ -68,12 +76,22 @@ class Table:
         )
 
     def text(self, column: int) -> list[str]:
-        separator, after = self.body.separator, len(self.names) - column
-        if column < after:
-            cells = (line.split(separator, column + 1)[column] for line in self.body.lines)
+        if column not in self._texts:
+            # Each pass splits every line, so the more columns are asked for, the more it takes.
+            stop = min(column + 1 + len(self._texts) // 4, len(self.names))
+            self._load_text(column, stop)
+        return self._texts[column]
+
+    def _load_text(self, start: int, stop: int) -> None:
+        separator, after = self.body.separator, len(self.names) - start
+        if stop < after:
+            rows = [line.split(separator, stop)[start:stop] for line in self.body.lines]
         else:
-            cells = (line.rsplit(separator, after)[-after] for line in self.body.lines)
-        return [self.body.clean(cell) for cell in cells]
+            rows = [
+                line.rsplit(separator, after)[-after:][: stop - start] for line in self.body.lines
+            ]
+        for offset in range(stop - start):
+            self._texts[start + offset] = [self.body.clean(row[offset]) for row in rows]
 
     def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
         typed: dict[str, pd.Series] = {}
@@ -93,28 +111,34 @@ class Table:
         """The columns as a read-only matrix. A cell that is no finite number is an error."""
         values = np.empty((len(self), len(columns)))
         step = max(1, _CELLS_AT_ONCE // len(columns))
-        for start in range(0, len(self), step):
+        cut = self._cutter(columns)
+        flawed: list[int] = []
+
+        def fill(start: int) -> None:
+            if start > min(flawed, default=start):  # only the first flaw is reported
+                return
             block = values[start : start + step]
-            text = self._cut(self.body.lines[start : start + step], columns)
+            text = self.body.separator.join(map(cut, self.body.lines[start : start + step]))
             block[:] = np.reshape(self._parse(text, block.size), block.shape)
             if not np.isfinite(block).all():
-                row, position = np.argwhere(~np.isfinite(block))[0]
-                raise self._bad_cell(start + row, columns[position], ids)
+                flawed.append(start)
+
+        _run([partial(fill, start) for start in range(0, len(self), step)])
+        if flawed:
+            start = min(flawed)
+            row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
+            raise self._bad_cell(start + row, columns[position], ids)
         values.flags.writeable = False
         return values
 
-    def _cut(self, lines: list[str], columns: Sequence[int]) -> str:
-        """The cells of these columns, row after row, in one string."""
+    def _cutter(self, columns: Sequence[int]) -> Callable[[str], str]:
+        """A function that cuts a line down to these columns."""
         separator, before = self.body.separator, columns[0]
         after = len(self.names) - before - len(columns)
         if list(columns) == list(range(before, before + len(columns))):
-            parts = (
-                line.split(separator, before)[-1].rsplit(separator, after)[0] for line in lines
-            )
-        else:
-            pick = itemgetter(*columns)
-            parts = (separator.join(pick(line.split(separator))) for line in lines)
-        return separator.join(parts)
+            return lambda line: line.split(separator, before)[-1].rsplit(separator, after)[0]
+        pick = itemgetter(*columns)
+        return lambda line: separator.join(pick(line.split(separator)))
 
     def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
         separator = self.body.separator
@@ -139,8 +163,20 @@ class Table:
                 f"{place}: '{cell}' could be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
                 "Give the decimal mark with --decimal , or --decimal ."
             )
+        if row == 0 and not self.has_header and cell:
+            place += " (if this row names the columns, give --header)"
         problem = f"'{cell[:40]}' is not a finite number" if cell else "the cell is empty"
         fix = "Fill it in" if is_missing(cell) else "Correct it"
         return InputError(
             f"{place}: {problem}. {fix}, delete the row, or leave the column out with --drop."
         )
+
+
+def _run(tasks: Sequence[Callable[[], None]]) -> None:
+    if len(tasks) < 20:  # not worth importing the thread pool
+        for task in tasks:
+            task()
+    else:
+        from wassermap.threads import Workers
+
+        Workers(min(Workers().count, _MOST_THREADS)).run(tasks)

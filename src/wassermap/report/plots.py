@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
+from wassermap.io.samples import Samples
 from wassermap.io.write import atomic_write
-from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
+from wassermap.report.colours import MAX_CLASSES, MISSING, PLAIN, Classes, colouring, marker_size
 from wassermap.spectra.axis import segments
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import RAMAN_SHIFT
@@ -182,8 +183,12 @@ def plot_spectra(
     return cast(Figure, axes[0].figure)
 
 
-def save_map_plot(path: StrPath, embedding: ArrayLike, color: ArrayLike | None) -> None:
-    """Write the map as an image, without opening a window."""
+def save_map_plot(path: StrPath, samples: Samples, embedding: ArrayLike) -> None:
+    """Write the map as an image, coloured as the page is at first, without opening a window."""
+    column = samples.colour_column()
+    color = None if column is None else samples.meta[column]
+    if color is not None and samples.classes is not None and color.nunique() <= MAX_CLASSES:
+        color = color.astype("category")
     figure = Figure(figsize=(7, 5.6), layout="constrained")
     plot_map(embedding, color, ax=figure.subplots())
     _save(figure, path)

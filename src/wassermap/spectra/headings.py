@@ -14,7 +14,7 @@ _ID_WORDS = (
     r"ids?|samples?|specimen|lot|batch|name|file|scan|spectrum|index|row|no|nr|num|number|probe"
     r"|muestra|échantillon|样品|样本|樣品|编号|序号|名称|批号"
 )
-_ID_NAME = re.compile(rf"(?:(?:{_ID_WORDS}|#)[\W_]*)+(?:code)?|unnamed: 0", re.IGNORECASE)
+_ID_NAME = re.compile(rf"(?:(?:{_ID_WORDS}|#)[\W_]*+)+(?:code)?|unnamed: 0", re.IGNORECASE)
 _ID_PART = re.compile(r"(?i:(?:^|[\W_])(?:uu)?id(?:$|[\W_]))|[a-z]I[Dd]$|编号")
 _AXIS_NAME = re.compile(r"wave ?length|wellenlänge|longueur d.onde|lambda|λ|波长|^w[ln]$", re.I)
 # R writes 950 as X950; other programs write nm_950 or 950 nm.

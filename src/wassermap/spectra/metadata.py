@@ -1,7 +1,8 @@
 """Joining a sheet of metadata to samples by their IDs."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,9 +54,8 @@ def split_ids(frame: pd.DataFrame, id_column: str | None) -> tuple[np.ndarray | 
     return text_ids(frame.iloc[:, position]), frame.drop(columns=frame.columns[position])
 
 
-def unused_name(name: str, taken: Iterable[str]) -> str:
-    taken = set(taken)
-    candidates = (name, *(f"{name} ({k})" for k in range(2, len(taken) + 2)))
+def unused_name(name: str, taken: Container[str]) -> str:
+    candidates = itertools.chain([name], (f"{name} ({k})" for k in itertools.count(2)))
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
@@ -91,7 +91,8 @@ def join_metadata(
     if max(rows) < 0:
         raise InputError(
             f"No ID of the samples ({listing(ids, 3)}) is in the sheet ({listing(keys, 3)}). "
-            "If the file names hold more than the ID, give a pattern with --replicates."
+            "Name the sheet's ID column with --meta-id, or, if the file names hold more than "
+            "the ID, give a pattern with --replicates."
         )
     joined = meta.copy()
     for name, column in columns.reindex(rows).reset_index(drop=True).items():
