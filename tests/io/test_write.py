@@ -18,7 +18,7 @@ def test_written_spectra_read_back_the_same(tmp_path, name, quantity):
     spectra = wm.Spectra(values, axis, unit="cm-1", quantity=quantity, ids=IDS, meta=meta)
     wm.write_spectra(spectra, tmp_path / name)
     again = wm.read_spectra(tmp_path / name)
-    np.testing.assert_allclose(again.values, values, rtol=1e-14)
+    np.testing.assert_allclose(again.values, values, rtol=0, atol=1e-15)
     np.testing.assert_array_equal(again.axis, axis)
     pd.testing.assert_frame_equal(again.meta, spectra.meta)
     assert (list(again.ids), again.unit, again.quantity) == (IDS, "cm-1", quantity)
