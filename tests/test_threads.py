@@ -1,11 +1,15 @@
+import ast
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_info
 
+import wassermap
 from wassermap.threads import Workers, single_blas_thread
 
 
@@ -57,3 +61,12 @@ def test_a_fit_works_where_no_cache_can_be_written():
         """
     )
     assert printed == "True None"
+
+
+def test_kernels_return_numbers_only():
+    """Anything else would crash on a Ctrl-C; see `kernel`."""
+    for path in Path(wassermap.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if "kernel" in map(ast.unparse, getattr(node, "decorator_list", [])):
+                names = set(re.findall(r"\w+", ast.unparse(node.returns)))
+                assert names <= {"None", "bool", "int", "float", "tuple"}, (path.name, node.name)

@@ -13,12 +13,30 @@ Ints = NDArray[np.integer[Any]]
 _CACHE_LINE = 64
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: Any, room: Floats | None = None) -> Floats:
+    """An array that starts on a cache line: a vector that straddles two loads slowly.
+
+    It takes the memory of `room`, if that is large enough.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(0, np.uint8) if room is None else room.reshape(-1).view(np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE if len(memory) else 0
+    if start + size > len(memory):
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
 def aligned_zeros(*shape: int) -> Floats:
-    """Zeros in float32 that start on a cache line: a vector that straddles two loads slowly."""
-    size = math.prod(shape)
-    room = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    start = -room.ctypes.data % _CACHE_LINE // 4
-    return room[start : start + size].reshape(shape)
+    """Aligned zeros in float32. Pages that are never written take no memory."""
+    return aligned_empty(shape, np.float32, np.zeros(math.prod(shape) + _CACHE_LINE, np.float32))
+
+
+def read_only(array: Floats) -> Floats:
+    """A view that cannot be written. Kernels then need compiling for one kind of input only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def run_means(rows: Floats, starts: Ints) -> Floats:

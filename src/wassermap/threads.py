@@ -28,13 +28,18 @@ _OPTIONS: Any = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
+    "_nrt": True,
 }
 # Without `_nrt`, a helper counts no references: threads would fight over a shared array's count.
 HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` on its first call, and keep the result on disk where that is allowed."""
+    """Compile `function` on its first call, and keep the result on disk where that is allowed.
+
+    A kernel returns numbers only. Handing back an array or a named tuple runs Python code inside
+    Numba's wrapper, which crashes the process if a Ctrl-C is waiting.
+    """
     try:
         return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install folder nor the user's cache is writable
@@ -103,6 +108,14 @@ class Workers:
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`function` of each item, in order."""
+        if len(items) == 1:
+            return [function(items[0])]
+        results: list[Any] = [None] * len(items)
+        self.over(len(items), 1, lambda at, _: results.__setitem__(at, function(items[at])))
+        return results
 
     def over(self, n: int, chunk: int, function: Callable[..., object], *args: object) -> None:
         """Call `function(start, stop, *args)` for each chunk of `range(n)`."""

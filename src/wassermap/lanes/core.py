@@ -33,7 +33,9 @@ class Lanes(types.Type):
 
     @property
     def vector(self) -> Any:
-        return ir.VectorType(ir.DoubleType() if self.element.bitwidth == 64 else ir.FloatType(), LANES)
+        return ir.VectorType(
+            ir.DoubleType() if self.element.bitwidth == 64 else ir.FloatType(), LANES
+        )
 
 
 def common(*kinds: Any) -> Lanes:
@@ -73,7 +75,9 @@ class Call:
     def data(self, at: int) -> Any:
         if self.kinds[at].layout != "C":
             raise TypeError("lanes need C-contiguous arrays")
-        return self.context.make_array(self.kinds[at])(self.context, self.builder, self.args[at]).data
+        return self.context.make_array(self.kinds[at])(
+            self.context, self.builder, self.args[at]
+        ).data
 
     def address(self, at: int = 0) -> Any:
         """The pointer that arguments `at` and `at + 1`, an array and an offset, name."""
@@ -96,7 +100,9 @@ class Call:
 
     def intrinsic(self, name: str, result: Any, *args: Any) -> Any:
         kind = ir.FunctionType(result, [arg.type for arg in args])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), args)
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, kind, name), args
+        )
 
 
 def lowering(emit: Callable[[Call], Any]) -> Callable[..., Any]:

@@ -10,12 +10,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.cells import one_cell_each
-from wassermap.maps.checks import check_number, checked_matrix, seeded_generator
+from wassermap.maps.checks import checked_matrix, seeded_generator
 from wassermap.maps.engine import Method, pose, solve
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.optimiser import Record
 from wassermap.maps.placement import Landmarks
 from wassermap.maps.sketch import first_equal
+from wassermap.parameters import check_number
 from wassermap.progress import progress_bar
 from wassermap.threads import Workers
 

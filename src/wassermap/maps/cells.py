@@ -80,7 +80,9 @@ def _halve(first: int, last: int, x: Floats, starts: Ints, unit: int, order: Int
             low, high = start // unit + 1, (stop - 1) // unit
             if low <= high:
                 members = order[start:stop].copy()
-                for at, rank in enumerate(np.argsort(_along_principal_axis(x, members))):
+                along = np.zeros(len(members), np.float32)
+                _project_on_principal_axis(x, members, along)
+                for at, rank in enumerate(np.argsort(along)):
                     order[start + at] = members[rank]
                 cut = (low + high) // 2 * unit
                 parts.append((start, cut))
@@ -88,10 +90,9 @@ def _halve(first: int, last: int, x: Floats, starts: Ints, unit: int, order: Int
 
 
 @kernel
-def _along_principal_axis(x: Floats, members: Ints) -> Floats:
-    """The members' coordinates on that axis, by a few steps of power iteration."""
-    axis, along = np.empty(x.shape[1], np.float32), np.zeros(len(members), np.float32)
-    origin = x[members[0]]
+def _project_on_principal_axis(x: Floats, members: Ints, along: Floats) -> None:
+    """Set `along` to the members' coordinates on that axis, by a few steps of power iteration."""
+    axis, origin = np.empty(x.shape[1], np.float32), x[members[0]]
     along[-1] = 1
     for _ in range(4):
         axis[:] = 0
@@ -110,4 +111,3 @@ def _along_principal_axis(x: Floats, members: Ints) -> Floats:
             for feature in range(x.shape[1]):
                 coordinate += axis[feature] * (x[i, feature] - origin[feature])
             along[at] = coordinate
-    return along

@@ -1,7 +1,5 @@
 """Checks of a map's input, with errors that name the place."""
 
-import math
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from wassermap.errors import InputError
+from wassermap.parameters import check_number
 
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
 
@@ -64,18 +63,6 @@ def _place(data: Any, row: Any, column: Any) -> str:
     if hasattr(data, "iloc"):
         return f"row {data.index.tolist()[row]!r}, column {data.columns.tolist()[column]!r}"
     return f"row {row}, column {column} (counting from 0)"
-
-
-def check_number(
-    name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False
-) -> None:
-    """Refuse a parameter that is not a finite number from `low` to `high`."""
-    number: Any = value
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and low <= number <= high and math.isfinite(number)):
-        kind = "a whole number" if whole else "a number"
-        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
 
 def seeded_generator(random_state: Any) -> np.random.Generator:

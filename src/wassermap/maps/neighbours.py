@@ -48,7 +48,9 @@ def neighbour_graph(
     for breadth in _BREADTHS:
         if recall >= _TARGET_RECALL:
             break
-        recall = each_tile(_offer_links, _links(found.entries, min(breadth, k)))
+        links = np.empty((n, 2 * min(breadth, k)), np.int32)
+        _fill_links(found.entries, links)
+        recall = each_tile(_offer_links, links)
         if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE:
             # Data like noise: the rounds still needed would cost more than all pairs do.
             return nearest(points, points, k, workers, rows)
@@ -77,10 +79,10 @@ def _offer_tiles(
 
 
 @kernel
-def _links(entries: Ints, breadth: int) -> Ints:
-    """Each point's `breadth` nearest, then up to as many points that count it among theirs."""
-    n = len(entries)
-    links, filled = np.empty((n, 2 * breadth), np.int32), np.empty(n, np.int32)
+def _fill_links(entries: Ints, links: Ints) -> None:
+    """Half of a point's links are its nearest; the rest are points that count it among theirs."""
+    n, breadth = len(entries), links.shape[1] // 2
+    filled = np.empty(n, np.int32)
     for i in range(n):
         filled[i] = breadth
         for rank in range(breadth):
@@ -91,7 +93,6 @@ def _links(entries: Ints, breadth: int) -> Ints:
             if filled[j] < 2 * breadth:
                 links[j, filled[j]] = i
                 filled[j] += 1
-    return links
 
 
 @kernel

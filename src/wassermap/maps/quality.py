@@ -11,7 +11,7 @@ from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.lanes import LANES, is_less, load, maximum, store
 from wassermap.maps.cells import find_cells
-from wassermap.maps.checks import check_number, checked_matrix, seeded_generator
+from wassermap.maps.checks import checked_matrix, seeded_generator
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.neighbours import neighbour_graph
 from wassermap.maps.points import (
@@ -25,6 +25,7 @@ from wassermap.maps.points import (
     squared_to_chosen,
 )
 from wassermap.maps.search import nearest_others
+from wassermap.parameters import check_number
 from wassermap.threads import Workers, kernel
 
 EXACT_UP_TO = 5000

@@ -19,6 +19,7 @@ from wassermap.lanes import (
     full,
     gather,
     lanes_at_most,
+    padded,
     point,
     store,
 )
@@ -69,16 +70,24 @@ class _Sources(NamedTuple):
     items: Ints
 
 
+def _list_sources(start: int, stop: int, tree: Tree, opening: np.float32, depth: Depth) -> _Sources:
+    ends = np.zeros(2 * padded(stop - start) // LANES + 1, np.int64)
+    room = len(tree.order) + 128 * (stop - start)
+    while not _walk(start, stop, tree, opening, ends, items := np.empty(room, np.int32), depth):
+        room *= 4
+    return _Sources(ends, items[: ends[-1]].copy())
+
+
 @kernel
-def _list_sources(start: int, stop: int, tree: Tree, opening: float, depth: Depth) -> _Sources:
-    """Walk the tree for each tile, and take whole the nodes that are small beside 1 + d^2."""
+def _walk(
+    start: int, stop: int, tree: Tree, opening: float, ends: Ints, items: Ints, depth: Depth
+) -> bool:
+    """Take whole the nodes that are small beside 1 + d^2. Returns whether `items` had room."""
     dims, (order, points, links, moments, squared_radii) = len(depth), tree
-    ends = np.zeros(2 * -((start - stop) // LANES) + 1, np.int64)
-    items, close = np.empty(2 * len(order), np.int32), np.empty(len(order), np.int32)
-    places, count = np.empty(LANES, np.int32), 0
+    places, close, count = np.empty(LANES, np.int32), np.empty(len(order), np.int32), 0
     for tile, first in enumerate(range(start, stop, LANES)):
         if count + len(order) > len(items):
-            items = np.concatenate((items, np.empty(len(items), np.int32)))
+            return False
         y = _tile(points, first, stop, places, depth)
         node, n_close = np.uint32(0), 0
         while node < len(links):
@@ -99,7 +108,7 @@ def _list_sources(start: int, stop: int, tree: Tree, opening: float, depth: Dept
             items[count + at] = close[at]
         ends[2 * tile + 1], ends[2 * tile + 2] = count, count + n_close
         count += n_close
-    return _Sources(ends, items[:count].copy())
+    return True
 
 
 @inlined

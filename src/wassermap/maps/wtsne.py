@@ -4,7 +4,7 @@ from typing import Any
 
 from wassermap.errors import InputError
 from wassermap.maps.base import Callback, NeighbourMap
-from wassermap.maps.checks import check_number
+from wassermap.parameters import check_number
 
 
 class WtSNE(NeighbourMap):

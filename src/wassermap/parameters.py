@@ -1,0 +1,19 @@
+"""Checks of parameters."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+from wassermap.errors import InputError
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False
+) -> None:
+    """Refuse a parameter that is not a finite number from `low` to `high`."""
+    number: Any = value
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= number <= high and math.isfinite(number)):
+        kind = "a whole number" if whole else "a number"
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
