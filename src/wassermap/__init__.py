@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wassermap.errors import ConvergenceError as ConvergenceError
+    from wassermap.errors import ConvergenceWarning as ConvergenceWarning
     from wassermap.errors import InputError as InputError
     from wassermap.io.read import read_metadata as read_metadata
     from wassermap.io.read import read_samples as read_samples
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from wassermap.maps.tsne import TSNE as TSNE
     from wassermap.maps.wtsne import WtSNE as WtSNE
     from wassermap.report.map_page import write_map_page as write_map_page
+    from wassermap.report.plan_plot import plot_plan as plot_plan
     from wassermap.report.plots import plot_map as plot_map
     from wassermap.report.plots import plot_spectra as plot_spectra
     from wassermap.spectra.axis_steps import Bands as Bands
@@ -28,11 +31,17 @@ if TYPE_CHECKING:
     from wassermap.spectra.value_steps import Absorbance as Absorbance
     from wassermap.spectra.value_steps import Detrend as Detrend
     from wassermap.spectra.value_steps import SavitzkyGolay as SavitzkyGolay
+    from wassermap.transport.line import wasserstein_1d as wasserstein_1d
+    from wassermap.transport.result import Transport as Transport
+    from wassermap.transport.solve import solve as solve
+    from wassermap.transport.solve import solve_sample as solve_sample
 
 # Each name is imported on first use, so that `import wassermap` costs nothing.
 _HOMES = {
     "Absorbance": "spectra.value_steps",
     "Bands": "spectra.axis_steps",
+    "ConvergenceError": "errors",
+    "ConvergenceWarning": "errors",
     "ConvertAxis": "spectra.axis_steps",
     "Detrend": "spectra.value_steps",
     "InputError": "errors",
@@ -45,13 +54,18 @@ _HOMES = {
     "SavitzkyGolay": "spectra.value_steps",
     "Spectra": "spectra.spectra",
     "TSNE": "maps.tsne",
+    "Transport": "transport.result",
     "WtSNE": "maps.wtsne",
     "map_quality": "maps.quality",
     "plot_map": "report.plots",
+    "plot_plan": "report.plan_plot",
     "plot_spectra": "report.plots",
     "read_metadata": "io.read",
     "read_samples": "io.read",
     "read_spectra": "io.read",
+    "solve": "transport.solve",
+    "solve_sample": "transport.solve",
+    "wasserstein_1d": "transport.line",
     "write_map_page": "report.map_page",
     "write_spectra": "io.write",
     "write_table": "io.write",

@@ -9,12 +9,14 @@ import typer
 from wassermap.cli.convert import convert
 from wassermap.cli.demo import demo
 from wassermap.cli.embed import embed
+from wassermap.cli.transport import transport
 from wassermap.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command(no_args_is_help=True)(embed)
 app.command(no_args_is_help=True)(convert)
+app.command(no_args_is_help=True)(transport)
 
 
 def _print_version(wanted: bool) -> None:
@@ -31,7 +33,7 @@ def _options(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Maps of high-dimensional data and of spectra."""
+    """Optimal transport, maps of high-dimensional data, and substitutes from spectra."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -74,18 +74,32 @@ def _parameter(panel: str, name: str, kind: Any, value: str, text: str) -> inspe
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options above. It receives them as `reading` and `recipe`."""
+    return _with_options(command, _PANELS)
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for plain tables, as `reading`."""
+    options = {name: option for name, option in _READING.items() if not name.startswith("meta")}
+    return _with_options(command, {"Reading": options})
+
+
+def _with_options(
+    command: Callable[..., None], panels: dict[str, dict[str, Any]]
+) -> Callable[..., None]:
+    own = inspect.signature(command).parameters
 
     @functools.wraps(command)
     def run(*arguments: Any, **given: Any) -> None:
         def take(names: Iterable[str]) -> dict[str, Any]:
             return {name: value for name in names if (value := given.pop(name, None)) is not None}
 
-        reading, recipe = take([*_READING, *_SPECTRA]), _recipe(take(_RECIPE))
-        command(*arguments, **given, reading=reading, recipe=recipe)
+        given["reading"] = take([*_READING, *_SPECTRA])
+        if "recipe" in own:
+            given["recipe"] = _recipe(take(_RECIPE))
+        command(*arguments, **given)
 
-    own = inspect.signature(command).parameters
     parameters = [own[name] for name in own if name not in ("reading", "recipe")]
-    for panel, options in _PANELS.items():
+    for panel, options in panels.items():
         parameters += [_parameter(panel, name, *option) for name, option in options.items()]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

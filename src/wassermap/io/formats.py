@@ -35,6 +35,7 @@ _ENDINGS = {
     "OMNIC": r"sp[ag]",
     "OPUS": r"\d+",
 }
+TABLE_FORMATS = ("a table", "an Excel workbook")
 _ARRAY_READERS = {"NumPy arrays": read_numpy, "a MATLAB file": read_matlab}
 INSTRUMENT_READERS: dict[str, Callable[[Path, ReadOptions], list[Spectra]]] = {
     "JCAMP-DX": read_jcamp,

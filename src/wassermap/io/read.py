@@ -13,6 +13,7 @@ from wassermap.io.columns import find_id, numeric_columns, stated_id
 from wassermap.io.folder import list_files, read_folder
 from wassermap.io.formats import (
     INSTRUMENT_READERS,
+    TABLE_FORMATS,
     format_of,
     read_file_samples,
     read_file_spectra,
@@ -121,7 +122,7 @@ def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
     """
     path, settings = Path(path).expanduser(), ReadOptions(**{"header": True, **options})
     kind = format_of(path)
-    if kind not in ("a table", "an Excel workbook"):
+    if kind not in TABLE_FORMATS:
         raise InputError(f"{path}: a sheet of metadata must be a CSV, text or xlsx file.")
     with reading(path, kind):
         table = read_table(path, settings, lambda table: len(table.columns) > 1, _holds_no_spectra)

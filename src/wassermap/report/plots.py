@@ -42,7 +42,7 @@ _AXIS_TITLES = {
 _MAX_LINES = 300
 
 
-def _verbatim() -> dict[str, Any]:
+def verbatim() -> dict[str, Any]:
     """Properties for a user's text: $ starts no formula, and Chinese finds a font."""
     installed = {font.name for font in fontManager.ttflist}
     fallbacks = [name for name in _CJK_FONTS if name in installed]
@@ -113,7 +113,7 @@ def plot_map(
         ax.set_aspect("equal", adjustable="datalim")
     ax.spines[["top", "right"]].set_visible(False)
     if title:
-        ax.set_title(title, **_verbatim())
+        ax.set_title(title, **verbatim())
     return ax
 
 
@@ -124,7 +124,7 @@ def _rgb(classes: Classes) -> np.ndarray:
 def _explain_colours(ax: Axes, colours: Classes | np.ndarray | None, drawn: Any, name: Any) -> None:
     name = "" if name is None else str(name)
     if isinstance(colours, np.ndarray):
-        ax.figure.colorbar(drawn, ax=ax, shrink=0.7).set_label(name, **_verbatim())
+        ax.figure.colorbar(drawn, ax=ax, shrink=0.7).set_label(name, **verbatim())
     elif colours is not None:
         dots = [Line2D([], [], marker="o", linestyle="", color=c) for c in colours.colours]
         legend = ax.legend(
@@ -139,8 +139,8 @@ def _explain_colours(ax: Axes, colours: Classes | np.ndarray | None, drawn: Any,
             handletextpad=0.1,
         )
         for text, class_name in zip(legend.get_texts(), colours.names, strict=True):
-            text.set(text=class_name, **_verbatim())
-        legend.get_title().set(**_verbatim())
+            text.set(text=class_name, **verbatim())
+        legend.get_title().set(**verbatim())
 
 
 def plot_spectra(
@@ -174,9 +174,9 @@ def plot_spectra(
         ax.autoscale()
         ax.margins(x=0.01)
         ax.xaxis.set_inverted(spectra.unit == "cm-1")  # as infrared spectra are printed
-        ax.set_xlabel(_AXIS_TITLES.get(spectra.unit, str(spectra.unit)), **_verbatim())
+        ax.set_xlabel(_AXIS_TITLES.get(spectra.unit, str(spectra.unit)), **verbatim())
         quantity = spectra.quantity or "signal"
-        ax.set_ylabel(quantity[0].upper() + quantity[1:], wrap=True, **_verbatim())
+        ax.set_ylabel(quantity[0].upper() + quantity[1:], wrap=True, **verbatim())
         ax.set_title((title + shown).strip(), loc="left")
         ax.spines[["top", "right"]].set_visible(False)
     _explain_colours(axes[0], colours, lines, getattr(color, "name", None))
@@ -191,16 +191,16 @@ def save_map_plot(path: StrPath, samples: Samples, embedding: ArrayLike) -> None
         color = color.astype("category")
     figure = Figure(figsize=(7, 5.6), layout="constrained")
     plot_map(embedding, color, ax=figure.subplots())
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def save_spectra_plot(path: StrPath, before: Spectra, after: Spectra | None) -> None:
     rows = 1 if after is None else 2
     figure = Figure(figsize=(8.5, 3.2 * rows), layout="constrained")
     plot_spectra(before, after, axes=list(figure.subplots(rows, squeeze=False).flat))
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def _save(figure: Figure, path: StrPath) -> None:
+def save_figure(figure: Figure, path: StrPath) -> None:
     with atomic_write(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=300)

@@ -1,0 +1,57 @@
+"""What both solvers share: a batch of problems, and the arrays that their answers go into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints
+from wassermap.threads import Workers
+from wassermap.transport.costs import Costs
+from wassermap.transport.problem import Marginals
+
+FLAWED, FORBIDDEN, INFEASIBLE, STOPPED = 1, 2, 3, 4  # an item's status; zero is a finished solve
+_SMALL = 2**17  # entries
+_CHUNK = 2**17  # entries
+
+
+def is_small(n: int, m: int) -> bool:
+    """A small problem is solved by one compiled call on one thread, and a large one by all."""
+    return n * m <= _SMALL
+
+
+class Answers(NamedTuple):
+    """One row per item, for unit mass."""
+
+    f: Floats
+    g: Floats
+    cost: Floats
+    objective: Floats
+    error: Floats
+    n_iter: Ints
+    status: Ints
+
+    @classmethod
+    def blank(cls, count: int, n: int, m: int) -> "Answers":
+        figures, counts = np.zeros((3, count)), np.zeros((2, count), np.int64)
+        return cls(np.empty((count, n)), np.empty((count, m)), *figures, *counts)
+
+
+@dataclass(frozen=True)
+class Batch:
+    costs: Costs
+    marginals: Marginals
+
+    def arrays(self, items: Ints) -> tuple[Floats, Ints, Floats, Floats, Ints, Ints, Floats]:
+        """The input as the kernels for small problems take it."""
+        w = self.marginals
+        return *self.costs.stack(items), w.a, w.b, w.of_a, w.of_b, w.mass
+
+    def in_chunks(self, items: Ints, work: Callable[[Ints], None], workers: Workers) -> None:
+        n, m = self.costs.shape
+        size = max(_CHUNK // (n * m + 1000), 1)
+        if len(items) <= size:
+            work(items)
+        else:
+            workers.over(len(items), size, lambda start, stop: work(items[start:stop]))

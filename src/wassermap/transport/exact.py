@@ -1,0 +1,199 @@
+"""Exact transport for a batch, by the network simplex.
+
+Undelivered mass pays a penalty, which starts small and is raised until all is delivered. A cost
+far above what the solution needs therefore never enters, and cannot spoil the prices' precision.
+The solve ends on a scan of all costs that finds no arc to bring in: that is its certificate.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from wassermap.arrays import Floats, Ints
+from wassermap.lanes import padded
+from wassermap.threads import HELPER_OPTIONS, Workers, kernel
+from wassermap.transport.batch import FLAWED, INFEASIBLE, STOPPED, Answers, Batch, is_small
+from wassermap.transport.empty_bins import extend_columns, potentials_of_rows
+from wassermap.transport.entropic import kept_weights
+from wassermap.transport.large_kernel import LargeKernel
+from wassermap.transport.newton import anneal
+from wassermap.transport.pricing import Candidates, pivot_on_matrix
+from wassermap.transport.simplex import PARENT, Tree, new_tree, plant, reprice
+from wassermap.transport.survey import Survey, survey, survey_rows
+from wassermap.transport.sweep import CostRows, probed_rows
+
+_SLACK = 1e-13  # of the prices' size: a reduced cost within this is rounding
+_PENALTY_GROWTH = 8
+_ROUGH_REG, _ROUGH_TOL, _ROUGH_PASSES = 1e-3, 0.02, 300
+
+
+class Flows(NamedTuple):
+    """Per item, one entry for each of the n + m bins; most plans need all but one."""
+
+    sources: Ints
+    targets: Ints
+    amounts: Floats
+
+    @classmethod
+    def blank(cls, count: int, n: int, m: int) -> "Flows":
+        sources, targets = np.zeros((2, count, n + m), np.int32)
+        return cls(sources, targets, np.zeros((count, n + m)))
+
+
+def solve_items(
+    batch: Batch, items: Ints, budget: int, answers: Answers, flows: Flows, workers: Workers
+) -> None:
+    # Each pivot through a busy bin rounds its flow once more.
+    rounding = batch.marginals.rounding + 1e-16 * sum(batch.costs.shape)
+    if is_small(*batch.costs.shape):
+
+        def solve(chunk: Ints) -> None:
+            _solve_small(chunk, *batch.arrays(chunk), rounding, budget, answers, flows)
+
+        batch.in_chunks(items, solve, workers)
+    else:
+        for t in items:
+            _solve_large(batch, t, rounding, budget, answers, flows, workers)
+
+
+def _improve(arcs: Any, tree: Tree, slack: float, is_closed: bool, most: int) -> int:
+    """Make some pivots, and return how many. None means that no arc is below -slack."""
+    return arcs.improve(tree, slack, is_closed, most)
+
+
+@overload(_improve, jit_options=HELPER_OPTIONS, strict=False)
+def _improve_small(*_: Any) -> Any:
+    return lambda arcs, tree, slack, is_closed, most: pivot_on_matrix(
+        arcs, tree, slack, is_closed, most
+    )
+
+
+@register_jitable
+def _optimise(
+    arcs: Any, tree: Tree, penalty: float, spread: float, rounding: float, budget: int
+) -> tuple[int, int]:
+    """Pivot to the optimum. Returns the status and the number of pivots."""
+    # No path through the bins can cost more than this.
+    decisive = min(4 * tree.root * spread, 1e304)
+    pivots, is_closed, size = 0, False, reprice(tree, penalty)[1]
+    while True:
+        # One pivot past the budget is tried, as a solve that ends right on it is finished.
+        made = _improve(arcs, tree, _SLACK * size, is_closed, max(budget - pivots, 1))
+        pivots += made
+        if made == 0 and is_closed:
+            return 0, pivots
+        if pivots > budget:
+            return STOPPED, pivots
+        if not is_closed:
+            if reprice(tree, penalty)[0] <= rounding:
+                is_closed, penalty = True, 0.0
+            elif penalty <= decisive:
+                penalty *= _PENALTY_GROWTH
+            elif made == 0:
+                return INFEASIBLE, pivots
+        size = reprice(tree, penalty)[1]
+
+
+@kernel
+def _first_penalty(found: Survey, entries: int) -> float:
+    """About the costs' spread if they are evenly spread, but blind to a few huge ones."""
+    return min(found.finest * entries, found.spread) if found.spread else 1.0
+
+
+@kernel
+def _solve_small(
+    items: Ints, matrices: Floats, of_item: Ints, all_a: Floats, all_b: Floats, of_a: Ints,
+    of_b: Ints, masses: Floats, rounding: float, budget: int, answers: Answers, flows: Flows,
+) -> None:  # fmt: skip
+    _, n, m = matrices.shape
+    tree, column_least = new_tree(n, m), np.empty(padded(m))
+    for at, t in enumerate(items):
+        costs, a, b = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]]
+        f, g = answers.f[t], answers.g[t]
+        column_least[:] = np.inf
+        found = Survey(*survey_rows(costs, np.inf, f, column_least))
+        if found.flawed:
+            answers.status[t] = FLAWED
+            continue
+        plant(tree, a, b, f, column_least)
+        penalty = _first_penalty(found, n * m)
+        answers.status[t], answers.n_iter[t] = _optimise(
+            costs, tree, penalty, found.spread, rounding, budget
+        )
+        _record(tree, a, b, t, answers, flows)
+        extend_columns(costs, f, b, 0.0, g)
+        extend_columns(costs.T, g, a, 0.0, f)
+
+
+def _solve_large(
+    batch: Batch,
+    t: int,
+    rounding: float,
+    budget: int,
+    answers: Answers,
+    flows: Flows,
+    workers: Workers,
+) -> None:
+    costs, (a, b) = batch.costs.single(t, workers), batch.marginals.item(t)
+    found, _, g = survey(costs, np.inf, workers)
+    if found.flawed:
+        answers.status[t] = FLAWED
+        return
+    tree = new_tree(*costs.shape)
+    f, g, penalty = _rough_start(costs, a, b, g, workers)
+    plant(tree, a, b, f, g)
+    answers.status[t], answers.n_iter[t] = _optimise(
+        Candidates(costs, workers), tree, penalty, found.spread, rounding, budget
+    )
+    _record(tree, a, b, t, answers, flows)
+    f, g = answers.f[t], answers.g[t]
+    if len(empty := np.flatnonzero(b == 0)):
+        g[empty] = potentials_of_rows(costs.columns(empty), b[empty], f, 0.0, workers)
+    if not a.all():
+        f[a == 0] = potentials_of_rows(costs, a, g, 0.0, workers)[a == 0]
+
+
+def _rough_start(
+    costs: CostRows, a: Floats, b: Floats, g: Floats, workers: Workers
+) -> tuple[Floats, Floats, float]:
+    """Potentials from a loose entropic solve, and a penalty of about their error.
+
+    The arcs that are cheapest under them hold most of the optimal plan.
+    """
+    spread = _usual_spread(costs)
+    reg = spread * min(_ROUGH_REG, 4 / min(costs.shape))
+    gibbs, kept = LargeKernel(costs, np.float32, workers, None), kept_weights(b, _ROUGH_TOL)
+    anneal(gibbs, a, kept, g, spread, reg, _ROUGH_TOL, False, _ROUGH_PASSES)
+    f = potentials_of_rows(costs, a, g, 0.0, workers)
+    if len(left_out := np.flatnonzero(kept[: len(b)] == 0)):
+        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, 0.0, workers)
+    return f, g, 30 * reg
+
+
+def _usual_spread(costs: CostRows) -> float:
+    """How far costs lie above their row's least, from some rows, leaving out huge ones."""
+    rows = np.concatenate(probed_rows(costs), dtype=np.float64)
+    with np.errstate(invalid="ignore"):
+        above = rows - rows.min(axis=1, keepdims=True)
+    above = above[(above > 0) & (above < 1e300)]
+    return float(above[above / 1e6 <= np.quantile(above, 0.01)].max()) if len(above) else 1.0
+
+
+@kernel
+def _record(tree: Tree, a: Floats, b: Floats, t: int, answers: Answers, flows: Flows) -> None:
+    n, moved, cost, error = tree.n, np.zeros(tree.root), 0.0, 0.0
+    for node in range(tree.root):
+        parent, amount = np.int64(tree.links[PARENT, node]), tree.flow[node]
+        if parent != tree.root:
+            flows.sources[t, node] = node if node < n else parent
+            flows.targets[t, node] = (parent if node < n else node) - n
+            flows.amounts[t, node] = amount
+            moved[node] += amount
+            moved[parent] += amount
+            cost += amount * tree.cost[node]
+    for i in range(n):
+        answers.f[t, i], error = tree.price[i], error + abs(moved[i] - a[i])
+    for j in range(tree.root - n):
+        answers.g[t, j], error = -tree.price[n + j], error + abs(moved[n + j] - b[j])
+    answers.cost[t], answers.objective[t], answers.error[t] = cost, cost, error

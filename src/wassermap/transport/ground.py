@@ -1,0 +1,95 @@
+"""Distances between two clouds of points, in float64, true to about ten digits however close."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wassermap.arrays import Floats
+from wassermap.threads import kernel
+
+METRICS = ("sqeuclidean", "euclidean", "cityblock", "cosine")
+_PRODUCTS_FROM = 16  # coordinates; with fewer, plain differences are as fast as a matrix product
+_CANCELLED = 1e-5  # a squared distance this far below the squared lengths has lost digits
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points of shape (..., size, coordinates)."""
+
+    points: Floats
+
+    @property
+    def size(self) -> int:
+        return self.points.shape[-2]
+
+    def take(self, rows: Any) -> "Cloud":
+        return Cloud(self.points[rows])
+
+    @cached_property
+    def stacked(self) -> Floats:
+        return np.ascontiguousarray(self.points.reshape(-1, *self.points.shape[-2:]))
+
+    @cached_property
+    def by_axis(self) -> Floats:
+        return np.ascontiguousarray(self.stacked.transpose(0, 2, 1))
+
+    @cached_property
+    def squared_lengths(self) -> Floats:
+        return np.einsum("tik,tik->ti", self.stacked, self.stacked)
+
+
+def prepared(x: Floats, y: Floats, metric: str) -> tuple[Cloud, Cloud]:
+    """The clouds as `distances` takes them."""
+    if metric == "cosine":  # 1 - cos is the squared distance between points of length sqrt(1/2)
+        x, y = (side / np.abs(side).max(axis=-1, keepdims=True) for side in (x, y))
+        x, y = (side / np.sqrt(2 * np.square(side).sum(axis=-1, keepdims=True)) for side in (x, y))
+    if uses_products(x, metric):
+        centre = np.median(x[..., :: max(x.shape[-2] // 15, 1), :], axis=-2, keepdims=True)
+        x, y = x - centre, y - centre
+    return Cloud(x), Cloud(y)
+
+
+def distances(x: Cloud, y: Cloud, metric: str, out: Floats | None = None) -> Floats:
+    """The matrix of costs, or a stack of them."""
+    out = np.empty((*x.points.shape[:-1], y.size)) if out is None else out
+    stack = out.reshape(-1, x.size, y.size)
+    if uses_products(x.points, metric):
+        np.matmul(x.stacked, y.stacked.transpose(0, 2, 1), out=stack)
+        _from_products(x.stacked, y.stacked, x.squared_lengths, y.squared_lengths, stack)
+    else:
+        _from_differences(x.stacked, y.by_axis, metric == "cityblock", stack)
+    return np.sqrt(out, out=out) if metric == "euclidean" else out
+
+
+def uses_products(points: Floats, metric: str) -> bool:
+    return points.shape[-1] >= _PRODUCTS_FROM and metric != "cityblock"
+
+
+@kernel
+def _from_differences(x: Floats, y_by_axis: Floats, absolute: bool, out: Floats) -> None:
+    for t in range(len(x)):
+        for i in range(x.shape[1]):
+            row = out[t, i]
+            for axis in range(x.shape[2]):
+                own, others = x[t, i, axis], y_by_axis[t, axis]
+                for j in range(len(row)):
+                    gap = own - others[j]
+                    row[j] = (row[j] if axis else 0) + (abs(gap) if absolute else gap * gap)
+
+
+@kernel
+def _from_products(x: Floats, y: Floats, x_lengths: Floats, y_lengths: Floats, out: Floats) -> None:
+    for t in range(len(x)):
+        for i in range(x.shape[1]):
+            row, others, suspects = out[t, i], y_lengths[t], 0
+            for j in range(len(row)):
+                row[j] = x_lengths[t, i] + others[j] - 2 * row[j]
+                suspects += row[j] < _CANCELLED * others[j]
+            for j in range(len(row) if suspects else 0):
+                if row[j] < _CANCELLED * others[j]:
+                    squared = 0.0
+                    for axis in range(x.shape[2]):
+                        squared += (x[t, i, axis] - y[t, j, axis]) ** 2
+                    row[j] = squared

@@ -1,0 +1,200 @@
+"""The network simplex's basis, a spanning tree, and its pivot.
+
+Nodes are the n sources, the m targets, and a root. Every arc leads from a source to a target, from
+a source to the root, or from the root to a target. So a source's arc to its parent points up and a
+target's points down, and a node can hold that arc's flow and cost. The tree refers to no list of
+arcs, which leaves the pricing free to take them from anywhere.
+
+The root's arcs are artificial: they carry what is not yet delivered, and never return once they
+leave. A node's `price` is f for a source and -g for a target; an arc's reduced cost is
+M_ij - price_i + price_j. Empty bins have infinite prices, so that no arc of theirs enters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from wassermap.arrays import Floats, Ints
+from wassermap.lanes import LANES
+from wassermap.threads import inlined, kernel
+
+# The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
+PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE = range(5)
+
+
+class Tree(NamedTuple):
+    n: int
+    root: int
+    links: Ints
+    flow: Floats
+    cost: Floats
+    price: Floats
+    anchor: Floats  # each node's price while it hangs from the root, without the penalty
+
+
+@register_jitable
+def new_tree(n: int, m: int) -> Tree:
+    nodes = n + m + 1
+    links, price = np.empty((5, nodes), np.uint32), np.zeros(nodes + LANES)
+    return Tree(n, n + m, links, np.empty(nodes), np.empty(nodes), price, np.empty(nodes))
+
+
+@kernel
+def plant(tree: Tree, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
+    """Start with nothing delivered, from the rough potentials f and g."""
+    n, root, links = tree.n, tree.root, tree.links
+    for node in range(root + 1):
+        links[PARENT, node], links[_LAST, node], links[_SIZE, node] = root, node, 1
+        links[_NEXT, node], links[_PREVIOUS, node] = node + 1, node - 1
+    links[_NEXT, root], links[_PREVIOUS, 0] = 0, root
+    links[_LAST, root], links[_SIZE, root] = root - 1, root + 1
+    for i in range(n):
+        tree.flow[i], tree.anchor[i] = a[i], f[i] if a[i] > 0 else -np.inf
+    for j in range(root - n):
+        rough = g[j] if abs(g[j]) < np.inf else 0
+        tree.flow[n + j], tree.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
+
+
+@kernel
+def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
+    """Recompute the prices, with `penalty` on each unit that a target takes from the root.
+
+    Returns the mass that is not delivered, and the size of the prices.
+    """
+    n, root, links, price = tree.n, tree.root, tree.links, tree.price
+    node, undelivered, size = links[_NEXT, root], 0.0, 0.0
+    while node != root:
+        parent = links[PARENT, node]
+        if parent == root:
+            price[node] = tree.anchor[node] - (penalty if node >= n else 0)
+            undelivered += tree.flow[node] if node >= n else 0
+        else:
+            price[node] = price[parent] + (tree.cost[node] if node < n else -tree.cost[node])
+        size = max(size, abs(price[node])) if abs(price[node]) < np.inf else size
+        node = links[_NEXT, node]
+    return undelivered, size
+
+
+@inlined
+def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool) -> None:
+    """Bring in the arc between these nodes, and push flow round the cycle that it closes.
+
+    Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
+    cycling. Once the root `is_closed`, no flow may return to it.
+    """
+    n, links, flow = tree.n, tree.links, tree.flow
+    up, down = np.uint32(source), np.uint32(target)
+    source_leaving, source_room, target_leaving, target_room, below = up, np.inf, down, np.inf, down
+    while up != down:
+        if links[_SIZE, up] < links[_SIZE, down]:
+            if up < n and flow[up] < source_room:
+                source_leaving, source_room = up, flow[up]
+            up = links[PARENT, up]
+        else:
+            if down >= n and flow[down] <= target_room:
+                target_leaving, target_room = down, flow[down]
+            below, down = down, links[PARENT, down]
+    apex = up
+    if is_closed and apex == tree.root:
+        target_leaving, target_room = below, 0.0
+    amount = min(source_room, target_room)
+    if amount > 0:
+        _push(tree, np.uint32(source), apex, -amount)
+        _push(tree, np.uint32(target), apex, amount)
+
+    reduced = cost - tree.price[source] + tree.price[target]
+    if target_room <= source_room:
+        top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
+    else:
+        top, parent, leaving, shift = np.uint32(source), np.uint32(target), source_leaving, reduced
+    _regraft(tree, leaving, top, parent, apex, amount, cost)
+    _shift_prices(tree, top, shift)
+
+
+@inlined
+def _push(tree: Tree, node: int, apex: int, amount: float) -> None:
+    """Send `amount` up from `node` to `apex`."""
+    while node != apex:
+        tree.flow[node] += amount if node < tree.n else -amount
+        node = tree.links[PARENT, node]
+
+
+@inlined
+def _join(links: Ints, first: int, second: int) -> None:
+    links[_NEXT, first], links[_PREVIOUS, second] = second, first
+
+
+@inlined
+def _move_last(tree: Tree, node: int, old: int, new: int) -> None:
+    """Subtrees from `node` up that ended at `old` now end at `new`."""
+    while tree.links[_LAST, node] == old:
+        tree.links[_LAST, node] = new
+        node = tree.links[PARENT, node]
+
+
+@inlined
+def _resize(links: Ints, node: int, apex: int, change: int) -> None:
+    while node != apex:
+        links[_SIZE, node] += change
+        node = links[PARENT, node]
+
+
+@inlined
+def _regraft(
+    tree: Tree, leaving: int, top: int, parent: int, apex: int, flow: float, cost: float
+) -> None:
+    """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
+    links = tree.links
+    moved, end = np.int64(links[_SIZE, leaving]), links[_LAST, leaving]
+    _resize(links, links[PARENT, leaving], apex, -moved)
+    _resize(links, parent, apex, moved)
+    _move_last(tree, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
+    _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
+
+    # Climb from `top`. Each node becomes its child's last child, and keeps the parts of its
+    # subtree that came before and after that child's.
+    node, above, size = top, parent, moved
+    tail = child_end = links[_LAST, top]
+    before, after = links[_PREVIOUS, top], links[_NEXT, tail]
+    while True:
+        former = links[PARENT, node]
+        links[PARENT, node] = above
+        links[_SIZE, node], size = size, moved - np.int64(links[_SIZE, node])
+        tree.flow[node], flow = flow, tree.flow[node]
+        tree.cost[node], cost = cost, tree.cost[node]
+        if node == leaving:
+            break
+        node, above = former, node
+        own_before, own_end = links[_PREVIOUS, node], links[_LAST, node]
+        _join(links, tail, node)
+        tail, before = before, own_before
+        if own_end != child_end:
+            _join(links, tail, after)
+            tail, child_end, after = own_end, own_end, links[_NEXT, own_end]
+    while node != parent:
+        links[_LAST, node] = tail
+        node = links[PARENT, node]
+
+    _join(links, tail, links[_NEXT, parent])
+    _join(links, parent, top)
+    _move_last(tree, parent, parent, tail)
+
+
+@inlined
+def _shift_prices(tree: Tree, top: int, shift: float) -> None:
+    """Shift the subtree of `top`, or the rest the other way if that is smaller.
+
+    Following links is bound by latency, so the run is walked from both ends at once.
+    """
+    links, count = tree.links, np.int64(tree.links[_SIZE, top])
+    first, last = top, links[_LAST, top]
+    if 2 * count > tree.root:
+        first, last = links[_NEXT, last], links[_PREVIOUS, top]
+        count, shift = tree.root + 1 - count, -shift
+    for _ in range(count // 2):
+        tree.price[first] += shift
+        tree.price[last] += shift
+        first, last = links[_NEXT, first], links[_PREVIOUS, last]
+    if count % 2:
+        tree.price[first] += shift

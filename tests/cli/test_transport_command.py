@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def write(**files):
+    for name, text in files.items():
+        Path(f"{name}.csv").write_text(text, encoding="utf-8")
+
+
+def cost_of(done):
+    assert done.error is None
+    return float(done.out.splitlines()[1].split(",")[0])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cost"),
+    [
+        ("0.5\n0.5\n0\n", "0\n0.5\n0.5\n", 1),
+        ("0.5,0.5,0\n", "0,0.5,0.5\n", 1),
+        ("1\n2\n3\n", "3\n2\n1\n", 4),
+        ("1,2,3\n", "3,2,1\n", 4),
+        ("bin;count\nlow;0,5\nmid;0,5\nhigh;0\n", "bin;count\nlow;0\nmid;0,5\nhigh;0,5\n", 1),
+        ("x,weight\n10,1\n20,3\n", "x,weight\n12,4\n", 4 + 3 * 64),
+        ("x,weight\n0,1\n1,3\n2,0\n", "x,weight\n2,1\n3,3\n4,0\n", 16),
+        ("id,x,y\np,0,0\nq,5,1\n", "id,y,x\nr,3,0\ns,4,5\n", 9),
+        ("x,y\n0,7\n1,7\n2,7\n", "x,y\n3,7\n4,7\n5,7\n", 9),
+    ],
+)
+def test_histograms_and_points(run, a, b, cost):
+    write(a=a, b=b)
+    assert cost_of(run("transport", "a.csv", "b.csv")) == pytest.approx(cost)
+
+
+def test_a_lone_column_of_positions(run):
+    write(a="height\n1.5\n-2\n", b="height\n2.5\n-1\n")
+    assert "--points" in run("transport", "a.csv", "b.csv").error
+    assert cost_of(run("transport", "a.csv", "b.csv", "--points", "--metric", "euclidean")) == 1
+
+
+def test_unequal_totals_need_normalizing(run):
+    write(a="4\n0\n", b="0\n7\n")
+    assert "sum to 4 and those of b.csv to 7" in run("transport", "a.csv", "b.csv").error
+    assert cost_of(run("transport", "a.csv", "b.csv", "--normalize")) == 1
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        "0,1,2\n1,inf,0.5\n",
+        ",0,1,2\n0,0,1,2\n1,1,inf,0.5\n",
+        "0,1,2\n0,1,2\n1,inf,0.5\n",
+        "to,x,y,z\nfirst,0,1,2\nsecond,1,Inf,0.5\n",
+        "x;y;z\r\n0;1;2\r\n1;inf;0,5\r\n",
+    ],
+)
+def test_a_cost_file(run, costs):
+    write(a="0.5\n0.5\n", b="0.25\n0.5\n0.25\n", m=costs)
+    assert cost_of(run("transport", "a.csv", "b.csv", "--cost", "m.csv")) == 0.875
+
+
+@pytest.mark.parametrize(
+    ("costs", "message"),
+    [("0,1\n1,0\n2,2\n7,7\n", "2 rows and 2 columns"), ("0,1\n1,\n", "row 2, column 2")],
+)
+def test_a_bad_cost_file(run, costs, message):
+    write(a="0.5\n0.5\n", m=costs)
+    assert message in run("transport", "a.csv", "a.csv", "--cost", "m.csv").error
+
+
+@pytest.mark.parametrize("reg", [0, 0.01])
+def test_the_plan_and_its_plot_are_written(run, reg):
+    write(a="id,x,y\n007,0,0\n=1+1,5,5\n", b="id,x,y\nfar,5,6\nnear,0,1\n")
+    np.save("m.npy", [[9.0, 0], [0, 9]])
+    for costs in (), ("--cost", "m.npy"):
+        done = run(
+            "transport", "a.csv", "b.csv", *costs, "--reg", reg, "-o", "p.csv", "--plot", "p.png"
+        )
+        assert done.error is None
+        plan = pd.read_csv("p.csv", dtype={"source": str}).to_numpy().tolist()
+        assert plan == [["007", "near", 0.5], ["'=1+1", "far", 0.5]]
+        assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_no_input_is_overwritten(run):
+    write(a="0.5\n0.5\n", b="0.5\n0.5\n")
+    assert "never overwritten" in run("transport", "a.csv", "b.csv", "-o", "b.csv").error

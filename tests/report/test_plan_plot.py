@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
+
+import wassermap as wm
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, aslinearoperator])
+@pytest.mark.parametrize("shape", [(3, 5), (1003, 7)])
+def test_the_figure_holds_the_plan_and_its_marginals(form, shape):
+    plan = np.ones(shape) * np.arange(shape[1])
+    main, left, top, _ = wm.plot_plan(form(plan), figure=Figure()).axes
+    cells = main.collections[0].get_array()
+    np.testing.assert_allclose(cells, np.tile(plan.sum(axis=0) / len(cells), (len(cells), 1)))
+    np.testing.assert_allclose(top.patches[0].get_data().values, plan.sum(axis=0))
+    np.testing.assert_allclose(left.patches[0].get_data().values, plan.sum() / min(shape[0], 400))
+
+
+def test_a_batch_is_refused():
+    with pytest.raises(wm.InputError, match="one plan"):
+        wm.plot_plan(wm.solve(np.ones((2, 3, 3))))
