@@ -1,0 +1,1 @@
+"""Classifiers, grouped splits and the comparison of methods."""
