@@ -6,9 +6,12 @@ import sys
 
 import typer
 
+from wassermap.cli.classify import classify
 from wassermap.cli.convert import convert
 from wassermap.cli.demo import demo
 from wassermap.cli.embed import embed
+from wassermap.cli.library import library
+from wassermap.cli.substitute import substitute
 from wassermap.cli.transport import transport
 from wassermap.errors import InputError
 
@@ -16,6 +19,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(demo)
 app.command(no_args_is_help=True)(embed)
 app.command(no_args_is_help=True)(convert)
+app.add_typer(library, name="library")
+app.command(no_args_is_help=True)(substitute)
+app.command(no_args_is_help=True)(classify)
 app.command(no_args_is_help=True)(transport)
 
 

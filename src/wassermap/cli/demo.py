@@ -1,11 +1,11 @@
 """wassermap demo"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
-from wassermap.cli.embed import embed
 from wassermap.cli.shared import say
 
 
@@ -14,10 +14,33 @@ def demo(
         "wassermap-demo"
     ),
 ) -> None:
-    """Map 1,797 handwritten digits and write a page. Needs no download."""
+    """Map handwritten digits, and find substitutes among simulated lots. Needs no download."""
     from wassermap.io.examples import write_digits
+    from wassermap.library.simulated import PROPERTIES, write_example
 
-    digits = write_digits(folder)
-    output, report = folder / "digits-map.csv", folder / "digits-map.html"
-    say(f"Running: wassermap embed {digits} --label digit -o {output} --report {report}")
-    embed(digits, label="digit", output=output, report=report)
+    folder = folder.absolute() if str(folder).startswith("-") else folder
+    digits, lots = write_digits(folder), write_example(folder / "simulated-lots")
+    map_page, panel_page = folder / "digits-map.html", lots / "panel.html"
+    _run("embed", digits, label="digit", output=folder / "digits-map.csv", report=map_page)
+
+    library = lots / "lots.wml"
+    if library.exists():
+        _run("library", "info", library)
+    else:
+        sheet = {"meta": lots / "lots.csv", "label": "origin", "properties": ",".join(PROPERTIES)}
+        _run("library", "build", lots / "scans", replicates="{id}_*", **sheet, output=library)
+    outputs = {"output": lots / "hits.csv", "report": panel_page}
+    _run("substitute", library, "L007", where="stock_kg>=200", blend=3, **outputs)
+    _run("substitute", library, lots / "new-scans", output=lots / "new-hits.csv")
+    _run("classify", library, lots / "new-scans", output=lots / "origins.csv")
+    say("", f"Now open {map_page} and {panel_page} in a web browser.")
+
+
+def _run(*arguments: object, **options: object) -> None:
+    """Show a command as it would be typed, and run it."""
+    from wassermap.cli import app
+
+    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+    words = [str(word) for word in (*arguments, *flags)]
+    say("", f"Running: wassermap {shlex.join(words)}")
+    app(words, prog_name="wassermap", standalone_mode=False)

@@ -1,0 +1,88 @@
+"""wassermap substitute"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from wassermap.cli.lots import LibraryFile, TableFile, check_files, reads_scans, show
+from wassermap.cli.shared import deliver, say
+from wassermap.errors import InputError
+
+
+@reads_scans
+def substitute(
+    file: LibraryFile,
+    targets: Annotated[
+        list[str],
+        Argument(metavar="TARGET...", help="IDs of lots, or one file or folder of new scans."),
+    ],
+    *,
+    k: Annotated[int, Option("-k", metavar="N", help="How many lots to list.")] = 5,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="FILTER", help='Such as "origin=Yunnan" or "stock>=100"; repeatable.'),
+    ] = None,
+    within: Annotated[
+        list[str] | None,
+        Option(metavar="TOLERANCE", help="Such as protein=0.5 or fat=10%; repeatable."),
+    ] = None,
+    max_distance: Annotated[
+        float | None, Option(metavar="D", help="The greatest distance that counts as close.")
+    ] = None,
+    blend: Annotated[
+        int | None, Option(metavar="N", help="Also find a blend of up to N lots: 2 or 3.")
+    ] = None,
+    output: TableFile = None,
+    blend_output: Annotated[
+        Path | None, Option(metavar="FILE", help="The blends, as a table.")
+    ] = None,
+    left_out: Annotated[
+        Path | None, Option(metavar="FILE", help="Every nearer lot left out and why, as a table.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="A page for the tasting panel, as html.")
+    ] = None,
+    reading: dict[str, Any],
+) -> None:
+    """Find the lots that could replace a lot of the library, or a newly scanned one."""
+    import wassermap as wm
+    from wassermap.io.write import TABLE_ENDINGS
+    from wassermap.report.findings_text import search_notes, search_text
+
+    library = wm.Library.load(file)
+    scans = _scans_named(targets, list(library.spectra.ids))
+    tables = [(path, TABLE_ENDINGS) for path in (output, blend_output, left_out)]
+    check_files(file, scans, reading, *tables, (report, (".html", ".htm")))
+    search = library.search(
+        targets if scans is None else library.read_scans(scans, **reading),
+        k=k,
+        where=where or (),
+        within=within or (),
+        max_distance=max_distance,
+        blend=3 if blend is None and blend_output else blend,
+    )
+    if scans is not None:
+        say(*search.targets.lots.spectra.notes)
+    if not sys.stdout.isatty():
+        say(*search_notes(search))
+    show(search.hits(), output, lambda: search_text(search))
+    if blend_output is not None:
+        deliver(search.blends(), blend_output)
+    if left_out is not None:
+        deliver(search.left_out(), left_out)
+    if report is not None:
+        wm.write_panel_page(report, search, library_name=file.name)
+        say(f"Wrote {report}. Open it in a web browser.")
+
+
+def _scans_named(targets: list[str], ids: list[str]) -> Path | None:
+    """The file or folder that the target names, unless it is the ID of a lot."""
+    path = Path(targets[0]).expanduser()
+    if targets[0] in ids or not (os.path.lexists(path) or path.suffix[1:].isalpha()):
+        return None
+    if len(targets) > 1:
+        raise InputError("Give one file of new scans, or put the files in a folder and give that.")
+    return path

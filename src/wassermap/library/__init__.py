@@ -1,0 +1,1 @@
+"""The library of lots: spaces, backtest, ranking, blends and storage."""

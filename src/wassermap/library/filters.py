@@ -1,0 +1,110 @@
+"""Conditions on the lots that may be offered. Each says why it turns a lot down."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.library.lots import texts
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.wording import find_name, listing
+
+_CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*", re.DOTALL)
+_ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_DATE = r"\d{4}-\d\d-\d\d"
+
+
+def refusals(lots: Spectra, conditions: Sequence[str]) -> np.ndarray:
+    """For each lot, the first condition that it fails in words, or "" if it meets them all."""
+    meta, reasons = lots.meta, np.full(len(lots), "", dtype=object)
+    if "id" not in map(str.casefold, meta.columns):
+        meta["id"] = lots.ids
+    for condition in conditions:
+        if not (match := _CONDITION.fullmatch(condition)):
+            raise InputError(
+                f"'{condition}' is not a filter. Write it like \"origin=Yunnan\" or "
+                '"stock>=100", with the quotation marks.'
+            )
+        name = meta.columns[find_name(match[1], list(meta.columns), "column", "The library")]
+        shown = texts(meta[name])
+        failing = ~_meets(meta[name], match[2], match[3], condition) & (reasons == "")
+        reasons[failing] = [
+            f"{name} is {value or 'not given'} (wanted: {name} {match[2]} {match[3]})"
+            for value in shown[failing]
+        ]
+        if (reasons != "").all():
+            present = listing(pd.unique(shown[failing & pd.notna(shown)])) or "nothing"
+            raise InputError(
+                f"The filter '{condition}' leaves no lot. Those that were left before it have "
+                f"{name}: {present}."
+            )
+    return reasons
+
+
+def _meets(column: pd.Series, sign: str, wanted: str, condition: str) -> np.ndarray:
+    """A lot without a value meets no condition."""
+    is_numeric, words = column.dtype.kind in "if", pd.Series(texts(column), dtype=object)
+    if sign in _ORDERINGS:
+        if re.fullmatch(_DATE, wanted) and not is_numeric:
+            days = words.str.extract(f"^({_DATE})")[0].fillna("")
+            return (_ORDERINGS[sign](days, wanted) & (days != "")).to_numpy(bool)
+        numbers = pd.to_numeric(column, errors="coerce")
+        return _ORDERINGS[sign](numbers, _number(wanted, condition)).to_numpy(bool)
+    options = [option.strip() for option in wanted.split(",")]
+    if is_numeric:
+        equal = column.isin([_number(option, condition) for option in options])
+    else:
+        folded = words.str.casefold()
+        is_one_name = (folded == wanted.casefold()).any()
+        equal = folded.isin(map(str.casefold, [wanted] if is_one_name else options))
+        if sign == "!=" and not equal.any():
+            # A misspelt name would let in the very lots that were to be kept out.
+            find_name(options[0], list(words.dropna().unique()), str(column.name), "The library")
+    return ((~equal if sign == "!=" else equal) & column.notna()).to_numpy(bool)
+
+
+def _number(text: str, where: str) -> float:
+    try:
+        if np.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"'{where}' needs a number such as 0.5, not '{text}'.")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far a property may be from the target's: in its own unit, or in percent of the value."""
+
+    name: str
+    column: int
+    amount: float
+    is_percent: bool
+
+    def is_broken(self, chemistry: np.ndarray, target: np.ndarray) -> np.ndarray:
+        wanted = target[self.column]
+        allowed = self.amount * (abs(wanted) / 100 if self.is_percent else 1)
+        # The slack keeps 8.8 within 0.1 of 8.7, whatever binary fractions say.
+        return np.abs(chemistry[:, self.column] - wanted) > allowed + 1e-12 * abs(wanted)
+
+    def reason(self) -> str:
+        return f"{self.name} differs by more than {self.amount:g}{'%' * self.is_percent}"
+
+
+def tolerances(
+    within: Mapping[str, float | str] | Sequence[str], properties: Sequence[str]
+) -> list[Tolerance]:
+    """From {"protein": 0.5, "fat": "10%"} or ["protein=0.5", "fat=10%"]."""
+    entries = [f"{k}={v}" for k, v in within.items()] if isinstance(within, Mapping) else within
+    parsed = []
+    for entry in [entries] if isinstance(entries, str) else entries:
+        name, _, amount = (part.strip() for part in entry.rpartition("="))
+        if not name or (number := _number(amount.removesuffix("%"), entry)) < 0:
+            raise InputError(f"'{entry}' is not a tolerance. Write it like protein=0.5 or fat=10%.")
+        column = find_name(name, properties, "property", "The library")
+        parsed.append(Tolerance(properties[column], column, number, amount.endswith("%")))
+    return parsed

@@ -1,0 +1,141 @@
+"""The answer to a search, as tables and in sentences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wassermap.library.storage import Contents
+from wassermap.library.targets import Targets
+from wassermap.spectra.metadata import unused_name
+
+CLOSE, TOO_FAR, OUTSIDE, NONE_LEFT = "close", "too far", "outside the library", "no lot qualifies"
+
+
+class NoSubstituteWarning(UserWarning):
+    """A target is outside the library, or no lot is close enough to it."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Lots, by their `rows` in the library, and what their mixture is expected to be."""
+
+    rows: np.ndarray
+    ids: np.ndarray
+    shares: np.ndarray
+    distance: float
+    chemistry: np.ndarray
+    verdict: str
+
+    def parts(self) -> list[str]:
+        parts = zip(whole_percents(self.shares), self.ids, strict=True)
+        return [f"{percent}% {name}" for percent, name in parts]
+
+
+def whole_percents(shares: np.ndarray) -> np.ndarray:
+    """Rounded so that they add up to 100."""
+    return np.diff(np.round(100 * np.cumsum(shares)), prepend=0).astype(int)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer for one target.
+
+    Attributes
+    ----------
+    verdict : "close", "too far", "outside the library" or "no lot qualifies"
+    headline, explanation : the verdict in words
+    rows, distances, verdicts : of the hits, nearest first
+    left_out : the `id`, `distance` and `reason` of each lot that is nearer than the last hit
+    """
+
+    target: str
+    verdict: str
+    headline: str
+    explanation: str
+    rows: np.ndarray
+    distances: np.ndarray
+    verdicts: list[str]
+    left_out: pd.DataFrame
+    blend: Blend | None
+
+
+@dataclass(frozen=True)
+class Search:
+    """A `Finding` for each target. `reach` is the greatest distance that counts as close."""
+
+    library: Contents
+    targets: Targets
+    findings: list[Finding]
+    reach: float
+    conditions: list[str]
+
+    def hits(self) -> pd.DataFrame:
+        """A row for each hit. A target for which no lot qualifies has one row, without an ID."""
+        yardstick, lots = self.library.fit.yardstick, self.library.lots
+        owner = np.repeat(range(len(self.findings)), [len(f.rows) or 1 for f in self.findings])
+        rows = np.concatenate([f.rows if len(f.rows) else [-1] for f in self.findings])
+        distance = np.concatenate([f.distances if len(f.rows) else [np.nan] for f in self.findings])
+        table = pd.DataFrame({"target": self.targets.lots.spectra.ids[owner]})
+        table["rank"] = (table.groupby(owner).cumcount() + 1).astype("Int64")
+        table["id"], table["distance"] = lots.spectra.ids[rows], distance
+        table["verdict"] = [v for f in self.findings for v in f.verdicts or [f.verdict]]
+        table["percentile"] = yardstick.percentile(distance)
+        table["noise multiple"] = distance / (yardstick.noise or np.nan)
+        parts = [table, self._chemistry(self.library.placed.chemistry[rows], owner)]
+        if properties := self.library.settings.properties:
+            marks = {
+                "predicted": self._predicted(lots.chemistry(properties)[rows]),
+                "target predicted": self._predicted(self.targets.measured[owner]),
+            }
+            parts.append(pd.DataFrame(marks))
+        parts.append(lots.descriptions(properties).iloc[rows].reset_index(drop=True))
+        table = _side_by_side(parts)
+        if (rows < 0).any():
+            about_a_lot = table.columns.drop(["target", "verdict"])
+            table[about_a_lot] = table[about_a_lot][rows >= 0].reindex(table.index)
+        return table
+
+    def blends(self) -> pd.DataFrame:
+        """A row for each part of a blend; distance and chemistry are those of the whole blend.
+
+        A target without a blend has one row, with its verdict.
+        """
+        rows, owner, chemistry = [], [], []
+        unknown = np.full(len(self.library.settings.properties), np.nan)
+        for number, finding in enumerate(self.findings):
+            blend = finding.blend
+            if blend is None:
+                parts = [(finding.target, None, np.nan, np.nan, finding.verdict)]
+            else:
+                shares = zip(blend.ids, blend.shares, strict=True)
+                parts = [(finding.target, *part, blend.distance, blend.verdict) for part in shares]
+            rows += parts
+            owner += [number] * len(parts)
+            chemistry += [unknown if blend is None else blend.chemistry] * len(parts)
+        table = pd.DataFrame(rows, columns=["target", "id", "share", "distance", "verdict"])
+        return _side_by_side([table, self._chemistry(np.array(chemistry), np.array(owner))])
+
+    def left_out(self) -> pd.DataFrame:
+        """The lots that were nearer than a target's last hit, and why they are not offered."""
+        tables = [finding.left_out.assign(target=finding.target) for finding in self.findings]
+        return pd.concat(tables, ignore_index=True)[["target", "id", "distance", "reason"]]
+
+    def _chemistry(self, values: np.ndarray, owner: np.ndarray) -> pd.DataFrame:
+        differences = values - self.targets.placed.chemistry[owner]
+        names = [n + end for n in self.library.settings.properties for end in ("", " difference")]
+        in_pairs = np.stack([values, differences], axis=2).reshape(len(values), -1)
+        return pd.DataFrame(in_pairs, columns=names)
+
+    def _predicted(self, measured: np.ndarray) -> list[str]:
+        names = np.array(self.library.settings.properties)
+        return [", ".join(names[np.isnan(row)]) for row in measured]
+
+
+def _side_by_side(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A user's column named like an earlier one becomes "name (2)"."""
+    table = pd.concat(tables, axis=1)
+    names: list[str] = []
+    for name in table.columns:
+        names.append(unused_name(name, names))
+    return table.set_axis(names, axis=1)

@@ -1,0 +1,256 @@
+"""The Library: what users call."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.guard import check_file
+from wassermap.io.options import StrPath, as_names
+from wassermap.library import storage
+from wassermap.library.backtest import Backtest
+from wassermap.library.changes import refit_advice, with_lots, without_lots
+from wassermap.library.findings import CLOSE, Finding, NoSubstituteWarning, Search
+from wassermap.library.fitting import Settings, check_size, fit_library
+from wassermap.library.lots import Lots
+from wassermap.library.ranking import Ranking
+from wassermap.library.storage import Contents
+from wassermap.library.summary import summary
+from wassermap.library.targets import Targets, Wanted, id_list
+from wassermap.progress import progress_bar
+from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.replicates import lot_ids
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.wording import listing
+
+if TYPE_CHECKING:
+    from wassermap.library.origin import LotClassifier
+
+Conditions = str | Sequence[str]
+Tolerances = Mapping[str, float | str] | Sequence[str]
+
+
+class Library:
+    """Lots, their spectra, and a tested way to find substitutes among them.
+
+    >>> library = Library.build(spectra, properties=["protein", "fat"], label="origin")
+    >>> library.substitutes("L001", where="stock>=100")
+    """
+
+    def __init__(self, contents: Contents) -> None:
+        """Use `build` or `load`."""
+        self._contents = contents
+
+    @classmethod
+    def build(
+        cls,
+        spectra: Spectra,
+        *,
+        properties: Sequence[str] | None = None,
+        label: str | None = None,
+        recipe: Recipe | None = None,
+        space: str = "auto",
+        covariance: str = "total",
+        replicates: str | None = None,
+        drop_flagged: bool = False,
+        verbose: bool = False,
+    ) -> "Library":
+        """Average each lot's scans, test the spaces on held-out lots, and fit the best.
+
+        Parameters
+        ----------
+        spectra : scans of one lot share an ID. Leave them unaveraged, so that their noise is known
+        properties : the metadata columns that are chemistry. They may have gaps
+        label : the metadata column of classes, such as the origin
+        recipe : by default the Savitzky-Golay (9, 2) first derivative
+        space : "auto", "chemistry", "pls", "pca", "wtsne", "correlation" or "euclidean"
+        covariance : "total", or "pooled" within the classes, for "pca" and "wtsne"
+        replicates : the pattern by which the scans were grouped, to know later scans by
+        drop_flagged : average without the scans that disagree with their lot
+        verbose : draw a progress bar
+        """
+        if not isinstance(recipe, Recipe | None):
+            raise InputError("recipe must be a Recipe, such as Recipe.preset('wtsne-paper').")
+        lots = Lots.of(spectra, drop_flagged=drop_flagged)
+        settings = Settings.of(lots, as_names(properties), label, space, covariance, replicates)
+        return cls(_fitted(lots, settings, recipe or Recipe(), verbose))
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Library":
+        return cls(storage.read(Path(path).expanduser()))
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the library as one file. To change a file that others may change, use `edit`."""
+        path = Path(path).expanduser()
+        with storage.locked(path):
+            if not overwrite:
+                storage.check_unused(path)
+            storage.write(path, self._contents)
+
+    @classmethod
+    @contextmanager
+    def edit(cls, path: StrPath) -> Iterator["Library"]:
+        """Load a library and save it at the end of the block, while other writers wait."""
+        path = Path(path).expanduser()
+        check_file(path)
+        with storage.locked(path):
+            library = cls.load(path)
+            yield library
+            storage.write(path, library._contents)
+
+    @property
+    def spectra(self) -> Spectra:
+        """Each lot's mean spectrum, ID and metadata."""
+        return self._contents.lots.spectra
+
+    @property
+    def properties(self) -> list[str]:
+        return list(self._contents.settings.properties)
+
+    @property
+    def label(self) -> str | None:
+        return self._contents.settings.label
+
+    @property
+    def space(self) -> str:
+        """The name of the space in use; never "auto"."""
+        return self._contents.fit.space_name
+
+    @property
+    def backtest(self) -> Backtest:
+        return self._contents.fit.backtest
+
+    @property
+    def refit_advice(self) -> str | None:
+        """Why a refit is due, or None if it is not."""
+        return refit_advice(self._contents)
+
+    def summary(self) -> list[str]:
+        """What the library holds and how it ranks, in sentences."""
+        return summary(self._contents)
+
+    def __len__(self) -> int:
+        return len(self._contents.lots)
+
+    def __repr__(self) -> str:
+        return f"<Library: {len(self):,} lots, {self._contents.fit.description}>"
+
+    def read_scans(self, path: StrPath, **options: Any) -> Spectra:
+        """`read_spectra`, with scans grouped as the library's were, if their names fit."""
+        from wassermap.io.read import read_spectra
+
+        pattern = self._contents.settings.replicates
+        if pattern is None or "replicates" in options:
+            return read_spectra(path, **options)
+        # Where the lots' own IDs fit the pattern too, the rows of a table may be lots already.
+        may_be_lots = not Path(path).expanduser().is_dir() and any(
+            _fits([name], pattern) for name in self.spectra.ids
+        )
+        if may_be_lots or not _fits(read_spectra(path, **options | {"meta": None}).ids, pattern):
+            return read_spectra(path, **options)
+        note = f"Grouped the scans by the library's pattern {pattern}."
+        return read_spectra(path, replicates=pattern, **options).with_notes(note)
+
+    def add(self, spectra: Spectra, *, replace: bool = False, drop_flagged: bool = False) -> None:
+        """Place new lots in the fitted space. With `replace`, they oust lots of the same ID."""
+        self._contents = with_lots(
+            self._contents, Lots.of(spectra, drop_flagged=drop_flagged), replace
+        )
+
+    def remove(self, ids: str | Sequence[str]) -> None:
+        gone = self._contents.lots.rows_named(id_list(ids))
+        check_size(len(self) - len(gone))
+        self._contents = without_lots(self._contents, gone)
+
+    def refit(self, *, verbose: bool = False) -> None:
+        """Repeat the backtest and the fit on the present lots."""
+        old = self._contents
+        self._contents = _fitted(old.lots, old.settings, old.fit.recipe, verbose)
+
+    def search(
+        self,
+        target: Wanted,
+        *,
+        k: int = 5,
+        where: Conditions = (),
+        within: Tolerances = (),
+        max_distance: float | None = None,
+        blend: int | None = None,
+    ) -> Search:
+        """Everything about each target: verdict, hits, lots left out and, if asked, a blend.
+
+        Parameters
+        ----------
+        target : the ID of a lot, a list of IDs, or new scans
+        k : the number of hits
+        where : filters on the metadata, such as "origin=Yunnan,Guizhou" or "stock>=100"
+        within : tolerances on the chemistry, such as {"protein": 0.5, "fat": "10%"}
+        max_distance : what counts as close; by default, as close as 99% of lots are to another
+        blend : the most lots in a blend, up to 3
+        """
+        targets = Targets.of(self._contents, target)
+        return Ranking(self._contents, targets, where, within, max_distance).search(k, blend)
+
+    def substitutes(
+        self,
+        target: Wanted,
+        *,
+        k: int = 5,
+        where: Conditions = (),
+        within: Tolerances = (),
+        max_distance: float | None = None,
+    ) -> pd.DataFrame:
+        """The hits of `search`. Only those whose `verdict` is "close" are substitutes.
+
+        A target without one also raises a NoSubstituteWarning.
+        """
+        search = self.search(target, k=k, where=where, within=within, max_distance=max_distance)
+        _warn([finding for finding in search.findings if finding.verdict != CLOSE])
+        return search.hits()
+
+    def blend(
+        self,
+        target: Wanted,
+        *,
+        parts: int = 3,
+        where: Conditions = (),
+        within: Tolerances = (),
+        max_distance: float | None = None,
+    ) -> pd.DataFrame:
+        """The lots of the nearest mixture, their shares, and its expected chemistry."""
+        search = self.search(
+            target, where=where, within=within, max_distance=max_distance, blend=parts
+        )
+        _warn([f for f in search.findings if f.blend is None or f.blend.verdict != CLOSE])
+        return search.blends()
+
+    def classifier(self, *, method: str = "svm") -> "LotClassifier":
+        """A classifier of the label ("knn", "svm" or "plsda") with its cross-validated record."""
+        from wassermap.library.origin import LotClassifier
+
+        return LotClassifier.fit(self._contents, method)
+
+    def classify(self, spectra: Spectra, *, method: str = "svm") -> pd.DataFrame:
+        """The class of each new lot, or "none of these"."""
+        return self.classifier(method=method).predict(spectra)
+
+
+def _fitted(lots: Lots, settings: Settings, recipe: Recipe, verbose: bool) -> Contents:
+    with progress_bar(verbose) as report:
+        return Contents(settings, lots, *fit_library(lots, settings, recipe, report), 0, [])
+
+
+def _fits(names: Any, pattern: str) -> bool:
+    with suppress(InputError):
+        return len(lot_ids(names, pattern)) > 0
+    return False
+
+
+def _warn(refused: list[Finding]) -> None:
+    if refused:
+        message = listing((finding.headline for finding in refused), 3)
+        warnings.warn(f"{message}. See the column 'verdict'.", NoSubstituteWarning, stacklevel=3)

@@ -1,0 +1,196 @@
+"""Lots: one mean spectrum each, with what is kept of their single scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from wassermap.errors import InputError
+from wassermap.spectra.replicates import groups_of
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.wording import find_name
+
+_BOOKKEEPING = ("file", "scan", "title", "scans", "flagged scans")  # columns that readers add
+_REPEATED_LOTS, _REPEATS = 200, 4  # enough to measure the noise between scans
+
+
+@dataclass(frozen=True)
+class Lots:
+    """
+    Attributes
+    ----------
+    spectra : each lot's mean spectrum, ID and metadata
+    n_scans : how many scans each mean rests on
+    prints, print_lots : a fingerprint of every scan and mean, and the row of its lot
+    repeats, repeat_lots : single scans of some lots that have several, and their lots' rows
+    """
+
+    spectra: Spectra
+    n_scans: np.ndarray
+    prints: np.ndarray
+    print_lots: np.ndarray
+    repeats: np.ndarray
+    repeat_lots: np.ndarray
+
+    @classmethod
+    def of(cls, scans: Spectra, *, drop_flagged: bool = False) -> "Lots":
+        """Average the scans that share an ID."""
+        if not isinstance(scans, Spectra):
+            raise InputError(f"Give Spectra, as read_spectra returns, not {type(scans).__name__}.")
+        groups = groups_of(scans.ids)
+        means = scans if len(groups) == len(scans) else scans.average(drop_flagged=drop_flagged)
+        n_scans = np.array([len(rows) for rows in groups])
+        if means is scans and scans.spread is not None and "scans" in scans.meta:
+            n_scans = pd.to_numeric(scans.meta["scans"], errors="coerce").fillna(1).to_numpy(int)
+        repeated = np.flatnonzero([len(rows) > 1 for rows in groups])
+        kept = [
+            groups[lot][:_REPEATS] for lot in repeated[spread_out(len(repeated), _REPEATED_LOTS)]
+        ]
+        repeat_rows = np.concatenate([np.empty(0, int), *kept])
+        lot_of_scan = pd.factorize(scans.ids)[0]
+        return cls(
+            means.replace(meta=_plain(means.meta), spread=None),
+            n_scans,
+            np.concatenate([_fingerprints(scans.values), _fingerprints(means.values)]),
+            np.concatenate([lot_of_scan, np.arange(len(means))]),
+            scans.values[repeat_rows],
+            lot_of_scan[repeat_rows],
+        )
+
+    def __len__(self) -> int:
+        return len(self.spectra)
+
+    def rows_named(self, names: Sequence[str]) -> np.ndarray:
+        known = list(self.spectra.ids)
+        exact = {name: row for row, name in enumerate(known)}
+        rows = [
+            exact[n] if n in exact else find_name(n, known, "lot", "The library") for n in names
+        ]
+        return np.array(list(dict.fromkeys(rows)), dtype=int)
+
+    def take(self, rows: np.ndarray) -> "Lots":
+        new_row = np.full(len(self), -1)
+        new_row[rows] = np.arange(len(rows))
+        print_lots, repeat_lots = new_row[self.print_lots], new_row[self.repeat_lots]
+        return Lots(
+            self.spectra[rows],
+            self.n_scans[rows],
+            self.prints[print_lots >= 0],
+            print_lots[print_lots >= 0],
+            self.repeats[repeat_lots >= 0],
+            repeat_lots[repeat_lots >= 0],
+        )
+
+    def joined(self, new: "Lots") -> "Lots":
+        """These lots and then the new ones, which are brought to this axis."""
+        own = self.spectra
+        if len({own.quantity, new.spectra.quantity} - {None}) > 1:
+            raise InputError(
+                f"The library holds {own.quantity}, but the new spectra are "
+                f"{new.spectra.quantity}. Export them as {own.quantity}."
+            )
+        added, repeats = new.spectra.at(own.axis, own.unit), new.repeated_scans()
+        spelling = {name.casefold(): name for name in own.meta if name not in added.meta}
+        meta = added.meta.rename(columns=lambda name: spelling.get(name.casefold(), name))
+        spectra = own.replace(
+            values=np.vstack([own.values, added.values]),
+            ids=np.concatenate([own.ids, added.ids]),
+            meta=_plain(pd.concat([own.meta, meta], ignore_index=True)),
+            notes=new.spectra.notes,
+        )
+        more_repeats = [] if repeats is None else [repeats.at(own.axis, own.unit).values]
+        return Lots(
+            spectra,
+            np.concatenate([self.n_scans, new.n_scans]),
+            np.concatenate([self.prints, new.prints]),
+            np.concatenate([self.print_lots, new.print_lots + len(self)]),
+            np.vstack([self.repeats, *more_repeats]),
+            np.concatenate([self.repeat_lots, new.repeat_lots + len(self)]),
+        )
+
+    def with_columns_of(self, old: "Lots") -> "Lots":
+        """A lot that is scanned again keeps the old metadata in the columns that it lacks."""
+        meta, before = self.spectra.meta, old.spectra.meta.set_axis(old.spectra.ids)
+        given = {name.casefold() for name in meta} | set(_BOOKKEEPING)
+        kept = before[[name for name in before if name.casefold() not in given]]
+        meta = meta.join(kept.reindex(self.spectra.ids).reset_index(drop=True))
+        return replace(self, spectra=self.spectra.replace(meta=meta))
+
+    def repeated_scans(self) -> Spectra | None:
+        if not len(self.repeats):
+            return None
+        ids = self.spectra.ids[self.repeat_lots]
+        return self.spectra.replace(values=self.repeats, ids=ids, meta=None)
+
+    def sharing_a_scan(self, other: "Lots", row: int) -> np.ndarray:
+        """The rows of the lots that hold a scan of the other's lot."""
+        return self.print_lots[np.isin(self.prints, other.prints[other.print_lots == row])]
+
+    def groups(self) -> np.ndarray:
+        """A number for each lot. Lots that are one scan under two IDs share it."""
+        _, first, same = np.unique(self.prints, return_index=True, return_inverse=True)
+        links = (np.ones(len(same)), (self.print_lots, self.print_lots[first][same]))
+        return connected_components(sparse.coo_array(links, shape=(len(self),) * 2))[1]
+
+    def chemistry(self, properties: Sequence[str]) -> np.ndarray:
+        """A column for each property, with NaN where it was not measured."""
+        meta, values = self.spectra.meta, np.full((len(self), len(properties)), np.nan)
+        folded = {name.casefold(): name for name in meta if name not in properties}
+        for j, name in enumerate(properties):
+            column = meta.get(name if name in meta else folded.get(name.casefold()))
+            if column is None:
+                continue
+            values[:, j] = pd.to_numeric(column, errors="coerce")
+            if len(wrong := np.flatnonzero(column.notna() & ~np.isfinite(values[:, j]))):
+                raise InputError(
+                    f"The {name} of lot {self.spectra.ids[wrong[0]]} is '{column[wrong[0]]}', "
+                    "which is not a number. Correct it, or leave the cell empty."
+                )
+        return values
+
+    def descriptions(self, properties: Sequence[str]) -> pd.DataFrame:
+        """The metadata that say something about a lot, other than its chemistry."""
+        return self.spectra.meta.drop(columns=[*properties, *_BOOKKEEPING], errors="ignore")
+
+    def classes(self, label: str | None) -> np.ndarray | None:
+        """Each lot's class as text, or None where it has none."""
+        return None if label is None else texts(self.spectra.meta[label])
+
+
+def spread_out(n: int, most: int) -> np.ndarray:
+    """All of n rows, or `most` of them drawn at random, in order."""
+    return np.sort(np.random.default_rng(0).permutation(n)[:most])
+
+
+def texts(column: pd.Series) -> np.ndarray:
+    def text(value: object) -> str | None:
+        if pd.isna(value):
+            return None
+        return (f"{value:.15g}" if isinstance(value, float) else str(value).strip()) or None
+
+    return np.array([text(value) for value in column.tolist()], dtype=object)
+
+
+def _plain(meta: pd.DataFrame) -> pd.DataFrame:
+    """Numbers and text only, as a library's file holds them."""
+    columns = {}
+    for name, column in meta.infer_objects().items():
+        if str(name) in columns:
+            raise InputError(f"Two columns of the metadata are named '{name}'. Rename one.")
+        if column.dtype.kind in "iu" and column.notna().all():
+            columns[str(name)] = column.astype(np.int64)
+        elif column.dtype.kind in "iuf" or column.isna().all():
+            columns[str(name)] = pd.to_numeric(column).astype(float)
+        else:
+            columns[str(name)] = pd.Series(texts(column), dtype=object)
+    return pd.DataFrame(columns, index=meta.index)
+
+
+def _fingerprints(values: np.ndarray) -> np.ndarray:
+    # Single precision, so that a scan is still known after a trip through a text file.
+    digests = (blake2b(row.astype("<f4").tobytes(), digest_size=8).digest() for row in values)
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -1,0 +1,41 @@
+"""A library in sentences."""
+
+import numpy as np
+import pandas as pd
+
+from wassermap.library.changes import refit_advice
+from wassermap.library.storage import Contents
+from wassermap.spectra.units import span
+from wassermap.spectra.wording import count, listing
+
+
+def summary(library: Contents) -> list[str]:
+    lots, settings, fit = library.lots, library.settings, library.fit
+    spectra = lots.spectra
+    lines = [
+        f"{count(len(lots), 'lot')} from {count(int(lots.n_scans.sum()), 'scan')}, "
+        f"{len(spectra.axis):,} points, {span(spectra.axis, spectra.unit)}."
+    ]
+    if settings.properties:
+        measured = np.isfinite(lots.chemistry(settings.properties)).sum(axis=0)
+        counts = zip(settings.properties, measured, strict=True)
+        lines.append(f"Chemistry: {listing((f'{name} ({n:,} lots)' for name, n in counts), 20)}.")
+    else:
+        numeric = lots.descriptions([settings.label or ""]).select_dtypes("number").columns
+        hint = f" These columns could be named in --properties: {listing(numeric, 20)}."
+        lines.append("Chemistry: none." + hint * (len(numeric) > 0))
+    if (classes := lots.classes(settings.label)) is not None:
+        sizes = pd.Series(classes).value_counts().items()
+        lines.append(f"Classes of {settings.label}: {listing(f'{k} ({n:,})' for k, n in sizes)}.")
+    if (n_copies := len(lots) - 1 - int(lots.groups().max())) > 0:
+        lines.append(f"Lots that repeat another's scan under a new ID: {n_copies:,}.")
+    lines.append(f"Recipe: {fit.recipe.describe()}.")
+    how = "as asked" if settings.space != "auto" else "by default"
+    if settings.space == "auto" and fit.backtest.has_skill:
+        how = "chosen by the backtest"
+    is_pooled = settings.covariance == "pooled" and fit.space_name in ("pca", "wtsne")
+    lines.append(f"Space: {fit.description}{', pooled covariance' * is_pooled} ({how}).")
+    noise = fit.yardstick.noise
+    scans = f"; two scans of one lot are about {noise:.3g} apart" if noise else ""
+    lines.append(f"A lot counts as close within {fit.yardstick.reach:.3g}{scans}.")
+    return [*lines, advice] if (advice := refit_advice(library)) else lines

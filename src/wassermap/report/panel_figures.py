@@ -1,0 +1,98 @@
+"""The figures of the panel's page, as SVG. Users' names are left to the page's own legends."""
+
+import io
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from wassermap.report.plots import _AXIS_TITLES
+from wassermap.spectra.axis import segments
+
+TARGET = "#111111"
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, in fonts that it has
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a93a1",
+    "text.parse_math": False,
+}
+
+
+def _svg(figure: Figure) -> str:
+    file = io.StringIO()
+    figure.savefig(
+        file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    return file.getvalue()[file.getvalue().index("<svg") :]
+
+
+@mpl.rc_context(_STYLE)
+def spectra_figure(
+    axis: np.ndarray,
+    unit: str | None,
+    target: np.ndarray,
+    hits: np.ndarray,
+    colours: list[str],
+    usual: np.ndarray,
+) -> str:
+    """The spectra overlaid, and below them their differences from the target.
+
+    `usual` has two rows, between which most of the library lies.
+    """
+    figure = Figure(figsize=(5.4, 3.7), layout="constrained")
+    overlay, gaps = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+    for part in segments(axis):
+        for ax, zero in (overlay, 0), (gaps, target[part]):
+            ax.fill_between(axis[part], *(usual[:, part] - zero), color="#e3e7ee", linewidth=0)
+            for values, colour in reversed(list(zip(hits, colours, strict=True))):
+                ax.plot(axis[part], values[part] - zero, color=colour, linewidth=0.8)
+            ax.plot(axis[part], target[part] - zero, color=TARGET, linewidth=0.9)
+    for ax, title in (overlay, "Preprocessed"), (gaps, "Minus the target"):
+        ax.set_ylabel(title)
+        ax.margins(x=0.01)
+        ax.ticklabel_format(axis="y", scilimits=(-3, 4))
+    figure.align_ylabels()
+    gaps.xaxis.set_inverted(unit == "cm-1")
+    gaps.set_xlabel(_AXIS_TITLES.get(unit, "Axis"))
+    return _svg(figure)
+
+
+@mpl.rc_context(_STYLE)
+def map_figure(
+    lots: np.ndarray,
+    fills: list[str],
+    target: np.ndarray | None,
+    hits: np.ndarray,
+    colours: list[str],
+) -> str:
+    """All lots as dots, the target as a star, and each hit as a ring with its rank."""
+    figure = Figure(figsize=(3.9, 3.7), layout="constrained")
+    ax = figure.subplots()
+    ax.scatter(*lots.T, c=fills, s=np.clip(4000 / len(lots), 4, 24), alpha=0.45, linewidths=0)
+    if len(hits):
+        # Hits crowd round the target, so their numbers stand on a circle, each on its own side.
+        centre = hits.mean(axis=0) if target is None else target
+        bearings = np.arctan2(*(hits - centre).T[::-1])
+        places = bearings.min() + 2 * np.pi * bearings.argsort().argsort() / len(hits)
+        radius = max(30, 3 * len(hits))
+        for rank, (point, angle, colour) in enumerate(zip(hits, places, colours, strict=True), 1):
+            ax.annotate(
+                str(rank),
+                point,
+                (radius * np.cos(angle), radius * np.sin(angle)),
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                color="white",
+                weight="bold",
+                bbox={"boxstyle": "circle,pad=0.25", "facecolor": colour, "linewidth": 0},
+                arrowprops={"arrowstyle": "-", "color": colour, "shrinkA": 0, "shrinkB": 0},
+            )
+        ax.scatter(*hits.T, c=colours, s=26, edgecolors="white", linewidths=0.6, zorder=4)
+    if target is not None:
+        ax.scatter(*target, marker="*", s=150, color=TARGET, edgecolors="white", lw=0.6, zorder=5)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set_axis_off()
+    return _svg(figure)
