@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from harness import header, main, python, row, timed
 from map_scores import NAMES, scores
+from scipy.spatial.distance import pdist
+from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import wassermap as wm
-from wassermap.maps.cells import find_cells
-from wassermap.maps.neighbours import neighbour_graph
 from wassermap.maps.points import Dense
+from wassermap.maps.unsorted import neighbours_of_all
 from wassermap.threads import Workers
 
 
@@ -33,6 +34,10 @@ def reduced(data, name="mnist", n=None):
 
 def ours(x, dims=2, **options):
     return wm.WtSNE(dims, **options).fit_transform(x)
+
+
+def our_wmap(x, **options):
+    return wm.WMap(**options).fit_transform(x)
 
 
 def our_tsne(x):
@@ -81,7 +86,7 @@ def compare(x, labels, methods):
 def mnist70k(data):
     """MNIST, 70,000 x 50"""
     seeds = {f"WtSNE, seed {seed}": partial(ours, random_state=seed) for seed in range(5)}
-    others = {"WtSNE, 6-D": partial(ours, dims=6), "TSNE": our_tsne}
+    others = {"WtSNE, 6-D": partial(ours, dims=6), "TSNE": our_tsne, "WMap": our_wmap}
     compare(*reduced(data), seeds | others | PEERS)
 
 
@@ -95,9 +100,24 @@ def mnist5k(data):
 
 def wide(data):
     """without PCA: Caltech-101 features, 8,677 x 576, and MNIST, 70,000 x 784"""
-    compare(*images(data, "caltech101_hog"), {"WtSNE": ours} | PEERS)
+    compare(*images(data, "caltech101_hog"), {"WtSNE": ours, "WMap": our_wmap} | PEERS)
     print()
     compare(*images(data, "mnist"), {"WtSNE": ours, "umap-learn": umap})
+
+
+def swiss_roll(data):
+    """simulated, 5,000 points: Spearman's correlation with the unrolled distances"""
+
+    def kept(true, y):
+        return spearmanr(pdist(true[:1500]), pdist(y[:1500]))[0]
+
+    header("method", "seed", "all pairs", "within the worse piece", "continuity")
+    for name, method in {"WMap": our_wmap, "WtSNE": ours, "openTSNE": open_tsne}.items():
+        for seed in range(1 if method is open_tsne else 5):
+            points, true, piece = wm.broken_swiss_roll(random_state=seed)
+            y = np.asarray(method(points))
+            within = min(kept(true[piece == p], y[piece == p]) for p in (0, 1))
+            row(name, seed, kept(true, y), within, scores(true, y, piece)[2])
 
 
 def transform(data):
@@ -117,11 +137,7 @@ def neighbours(data):
     from pynndescent import NNDescent
 
     def our_index(x):
-        rng, index = np.random.default_rng(0), np.empty((len(x), 60), int)
-        order = find_cells(x, Workers(), rng).order
-        x = x[order]
-        index[order] = order[neighbour_graph(Dense(x), x, 60, Workers(), rng).index]
-        return index
+        return neighbours_of_all(Dense(x), 60, Workers(), np.random.default_rng(0))[0]
 
     def peer_index(x):
         return NNDescent(x, n_neighbors=61, n_jobs=-1, random_state=0).neighbor_graph[0][:, 1:]
@@ -213,7 +229,7 @@ def command(data):
 
 
 if __name__ == "__main__":
-    parts = mnist70k, mnist5k, wide, transform, neighbours, million, first_fit, command
+    parts = mnist70k, mnist5k, wide, swiss_roll, transform, neighbours, million, first_fit, command
     main(
         __doc__, parts, ["openTSNE", "manifolds-rs", "umap-learn", "rinnd", "pynndescent", "numba"]
     )

@@ -1,7 +1,8 @@
 """Time `solve` beside the fastest peer that reaches the same error, recomputed from the plans.
 
-Each peer runs in a process of its own, and is stopped once it cannot be the fastest, or has taken
-`PATIENCE` times our time. Our time is for the precision that the fastest peer used. Linux only.
+Each solver runs in a process of its own, up to five times, and its best time counts. A peer is
+stopped once it cannot be the fastest, or has taken `PATIENCE` times our time. Our time is for the
+precision that the fastest peer used. Linux only.
 """
 
 import multiprocessing
@@ -13,13 +14,17 @@ from functools import partial
 
 import numpy as np
 import transport_peers as peers
-from harness import header, main, python, row, timed
+from harness import header, main, python, row
 from transport_problems import FAMILIES, batch, problem
 
 import wassermap as wm
 
 TOL = 1e-4
 PATIENCE = 20
+
+
+def ours(cost, a, b, reg, tol):
+    return lambda: wm.solve(cost, a, b, reg=reg, tol=tol).plan
 
 
 def measured(plans, cost, a, b):
@@ -29,12 +34,13 @@ def measured(plans, cost, a, b):
     return errors.max(), np.einsum("...ij,...ij->...", plans, cost)
 
 
-def _run_peer(pipe, set_up, dtype, cost, a, b, reg, tol):
+def _run(pipe, set_up, dtype, cost, a, b, reg, tol):
     warnings.simplefilter("ignore")
     call = set_up(*(np.asarray(array, dtype) for array in (cost, a, b)), reg, tol)
     pipe.send("ready")
     times = []
-    while len(times) < 3 and sum(times) < 1:
+    while len(times) < 5 and sum(times) < 1:
+        plans = None
         start = time.perf_counter()
         plans = call()
         times.append(time.perf_counter() - start)
@@ -44,16 +50,16 @@ def _run_peer(pipe, set_up, dtype, cost, a, b, reg, tol):
 
 def race(set_up, dtype, cost, a, b, reg, limit, tol=0.99 * TOL):
     """A peer's time, error and cost; None if its first call fails or passes the limit."""
-    ours, theirs = multiprocessing.Pipe()
+    here, theirs = multiprocessing.Pipe()
     arguments = theirs, set_up, dtype, cost, a, b, reg, tol
-    child = multiprocessing.get_context("fork").Process(target=_run_peer, args=arguments)
+    child = multiprocessing.get_context("fork").Process(target=_run, args=arguments)
     child.start()
     theirs.close()
     try:
-        ours.recv()
-        if not ours.poll(1.3 * limit + 0.05):  # room for a cold first call
+        here.recv()
+        if not here.poll(1.3 * limit + 0.3):  # room for a cold first call
             return None
-        while (result := ours.recv()) is None:
+        while (result := here.recv()) is None:
             pass
         return result
     except EOFError:
@@ -67,16 +73,9 @@ def compare(names, cost, a, b, reg, rivals):
     """Print one case, and return the peer's time over ours."""
     our_times = {}
     for dtype in (np.float64, np.float32)[: 2 if reg else 1]:
-        arrays = [np.asarray(array, dtype) for array in (cost, a, b)]
-
-        def solve(arrays=arrays):
-            return wm.solve(*arrays, reg=reg, tol=0.99 * TOL).plan
-
-        solve()
-        plans, our_times[dtype] = timed(solve)
-        error, our_cost = measured(plans, cost, a, b)
+        ours(*(np.asarray(array, dtype) for array in (cost, a, b)), reg, TOL)()  # compiles
+        our_times[dtype], error, our_cost = race(ours, dtype, cost, a, b, reg, 600)
         assert error <= TOL
-    del plans
 
     best, best_name, best_dtype = PATIENCE * our_times[np.float64], None, np.float64
     best = best if reg else 600
@@ -157,7 +156,7 @@ def tiny(data):
         theirs = (peers.pot_exact if reg == 0 else partial(peers.pot, "sinkhorn"))(
             cost, a, b, reg, TOL
         )
-        calls = lambda reg=reg: wm.solve(cost, a, b, reg=reg, tol=TOL).plan, theirs
+        calls = ours(cost, a, b, reg, TOL), theirs
         row(reg, *(1e3 * min(timeit.repeat(call, number=1000, repeat=5)) for call in calls))
 
 

@@ -1,16 +1,47 @@
+import re
 import runpy
 from pathlib import Path
 
 import matplotlib as mpl
+import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def test_two_gaussians(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def run_example(tmp_path, monkeypatch, capsys):
+    """Runs a script in a temporary folder, and returns what it prints."""
     mpl.use("agg")
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(EXAMPLES / "two_gaussians.py"))
-    printed = capsys.readouterr().out
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_two_gaussians(run_example, tmp_path):
+    printed = run_example("two_gaussians.py")
     for figure in "0.29249999", "0.29250030", "0.24632654":
         assert figure in printed
     assert (tmp_path / "two-gaussians.png").stat().st_size > 10_000
+
+
+def test_the_wmap_papers_experiment(run_example, tmp_path):
+    assert "W-map, as in the paper" in run_example("wmap_paper.py", "--seeds", 1, "--samples", 400)
+    assert (tmp_path / "swiss-roll.html").exists()
+
+
+def test_the_wtsne_papers_experiment(run_example, real_data):
+    options = "--seeds", 1, "--sets", "olive_oil", "--dims", 2
+    assert "the five nearest to L001" in run_example("wtsne_paper.py", real_data, *options)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/maps.md", "docs/transport.md"])
+def test_the_manuals_snippets_run(page, run_example):
+    text = (EXAMPLES.parent / page).read_text(encoding="utf-8")
+    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert snippets
+    exec("\n".join(snippets), {})

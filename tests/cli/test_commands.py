@@ -80,7 +80,7 @@ def test_a_folder_of_scans_with_a_sheet_gives_a_table_a_page_and_a_figure(run, l
         ("missing.csv", "no such file"),
         ("lots.csv --label orign", "Did you mean 'origin'"),
         ("lots.csv --band 4140-7500", "4140 to 7500 lies mostly outside the axis, 1100 to 2480"),
-        ("lots.csv --method tsne --kl-weight 0", "belong to --method wtsne"),
+        ("lots.csv --method tsne --kl-weight 0", "t-SNE has no option --kl-weight"),
     ],
 )
 def test_mistakes_are_found_before_the_fit(run, lots, tmp_path, monkeypatch, words, message):

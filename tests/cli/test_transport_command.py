@@ -34,6 +34,20 @@ def test_histograms_and_points(run, a, b, cost):
     assert cost_of(run("transport", "a.csv", "b.csv")) == pytest.approx(cost)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("count\n1\n\n2\n5\n", "row 3 holds no number"),
+        ("count\n\n1\n2\n5\n", "row 2 holds no number"),
+        ("count\nn/a\n1\n2\n5\n", "row 2 holds no number"),
+        ("id,x,weight\np,1,\nq,3,\n", "weight"),
+    ],
+)
+def test_no_weight_is_lost_silently(run, text, message):
+    write(a=text)
+    assert message in run("transport", "a.csv", "a.csv").error
+
+
 def test_a_lone_column_of_positions(run):
     write(a="height\n1.5\n-2\n", b="height\n2.5\n-1\n")
     assert "--points" in run("transport", "a.csv", "b.csv").error

@@ -10,7 +10,7 @@ def digits():
     return load_digits(return_X_y=True)
 
 
-@pytest.fixture(params=["WtSNE", "TSNE"])
+@pytest.fixture(params=["WtSNE", "TSNE", "WMap"])
 def method(request):
     return getattr(wm, request.param)
 

@@ -84,6 +84,16 @@ def test_a_wild_outlier_does_not_fly_off(method, wild, form, digits):
     assert quality.distance_correlation > plain.distance_correlation - 0.12
 
 
+@pytest.mark.parametrize("gap", [10, 1e4])
+def test_separate_clusters_stay_whole_and_apart(method, gap):
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(6), [700, 400, 300, 100, 70, 70])
+    x = gap * rng.normal(size=(6, 8))[labels] + rng.normal(size=(len(labels), 8))
+    quality = wm.map_quality(x, method().fit_transform(x), labels)
+    assert quality.accuracy == 1
+    assert quality.continuity > 0.95
+
+
 def test_the_pure_loss_on_awkward_input(digits):
     x = digits[0][:150].copy()
     x[0] *= 1e9
@@ -164,7 +174,8 @@ def test_too_many_links_are_refused():
     ("table", "message"),
     [
         ([[1, 0.5], [0.5, 1]], "similarities"),
-        ([[0, 1, 2], [1, 0, -1], [2, 1, 0]], "row 1, column 2"),
+        ([[0, 1, 2], [1, 0, -1], [2, -1, 0]], "row 1, column 2"),
+        ([[0, 1, 2], [0, 0, 1], [0, 0, 0]], "symmetric"),
         (sparse.csr_array([[0, 1], [1, 0]]), "dense"),
     ],
 )

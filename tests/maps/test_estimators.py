@@ -1,4 +1,4 @@
-"""What a user of `WtSNE` and `TSNE` can rely on."""
+"""What a user of the neighbour maps can rely on."""
 
 import multiprocessing
 import os
@@ -22,7 +22,7 @@ import wassermap as wm
 
 
 @parametrize_with_checks(
-    [wm.WtSNE(), wm.TSNE(), wm.WtSNE(metric="cosine"), wm.TSNE(metric="precomputed")]
+    [wm.WtSNE(), wm.TSNE(), wm.WtSNE(metric="cosine"), wm.TSNE(metric="precomputed"), wm.WMap()]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -143,8 +143,8 @@ def test_the_progress_bar_goes_to_standard_error(digits, capsys):
 def test_one_seed_gives_one_map_at_any_thread_count(n, options, clusters):
     x = clusters(n)[0]
     with threadpool_limits(1):
-        alone = wm.WtSNE(n_jobs=1, **options).fit_transform(x)
-    np.testing.assert_array_equal(wm.WtSNE(n_jobs=5, **options).fit_transform(x), alone)
+        alone = wm.WMap(n_jobs=1, **options).fit_transform(x)
+    np.testing.assert_array_equal(wm.WMap(n_jobs=5, **options).fit_transform(x), alone)
 
 
 def test_another_seed_gives_another_map(digits):

@@ -107,14 +107,15 @@ def test_transport_over_cells_follows_the_one_over_samples(digits):
 def test_tree_sums_match_exact_ones_while_the_map_moves(dims, clusters):
     y = wm.TSNE(dims).fit_transform(clusters(3000)[0])
     y[0] = 1e4  # one far point must not blur the rest
+    v = np.random.default_rng(0).uniform(0.5, 2, len(y)).astype(np.float32)
     repulsion = Repulsion(len(y), dims, WORKERS)
     for _ in range(3):
         y = 1.01 * y + np.random.default_rng(0).normal(size=y.shape) / 20
-        repulsion.move_to(y.astype(np.float32))
+        repulsion.move_to(y.astype(np.float32), v)
         mass, push = repulsion.sums()
         w = map_kernel(y)
-        exact = np.sum(w**2, axis=1, keepdims=True) * y - w**2 @ y
-        assert mass.sum() == pytest.approx(w.sum(), rel=0.01)
+        exact = (w**2 @ v)[:, None] * y - (w**2 * v) @ y
+        assert mass.sum() == pytest.approx(np.sum(w @ v), rel=0.01)
         assert np.linalg.norm(push - exact) < 0.03 * np.linalg.norm(exact)
 
 

@@ -106,6 +106,14 @@ def test_a_line_agrees_with_the_exact_solver(p):
         assert wm.wasserstein_1d(x, y, a, b, p=p) ** p == pytest.approx(exact, rel=1e-9, abs=1e-9)
 
 
+def test_a_long_line_with_float32_weights():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 10**6)) + np.array([[0], [1]])
+    a, b = rng.dirichlet(np.ones(10**6), 2).astype(np.float32)
+    expected = stats.wasserstein_distance(x, y, a, b)
+    assert wm.wasserstein_1d(x, y, a, b) == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_batch_of_lines_agrees_with_scipy():
     rng = np.random.default_rng(0)
     x, y, a = rng.normal(size=(4, 1, 50)), rng.normal(size=(3, 70)), rng.dirichlet(np.ones(50), 3)

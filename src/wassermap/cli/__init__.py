@@ -7,6 +7,7 @@ import sys
 import typer
 
 from wassermap.cli.classify import classify
+from wassermap.cli.compare import compare
 from wassermap.cli.convert import convert
 from wassermap.cli.demo import demo
 from wassermap.cli.embed import embed
@@ -18,6 +19,7 @@ from wassermap.errors import InputError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command(no_args_is_help=True)(embed)
+app.command(no_args_is_help=True)(compare)
 app.command(no_args_is_help=True)(convert)
 app.add_typer(library, name="library")
 app.command(no_args_is_help=True)(substitute)

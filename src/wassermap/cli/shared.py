@@ -18,6 +18,19 @@ PLOT_ENDINGS = (".png", ".pdf", ".svg")
 
 FLAG = " "  # what --help shows as the value of an option that takes none
 
+SamplesFile = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="A table, an array file, a spectrum or a folder of them."),
+]
+Label = Annotated[str | None, typer.Option(metavar="NAME", help="The column of classes.")]
+Features = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="The columns to map; * matches anything.")
+]
+Standardize = Annotated[
+    bool, typer.Option("--standardize", metavar=FLAG, help="Give all features the same spread.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives the same map.")]
+
 # Each option is a keyword of the library: its type, the word for its value, and its help.
 _READING = {
     "id_column": (str, "NAME", "The column that holds the IDs."),

@@ -14,7 +14,7 @@ from wassermap.io.arrays import read_numpy
 from wassermap.io.columns import free_columns, numeric_columns, row_samples
 from wassermap.io.formats import TABLE_FORMATS, format_of, read_table
 from wassermap.io.guard import reading
-from wassermap.io.numbers import is_number, to_number
+from wassermap.io.numbers import is_missing, is_number, to_number
 from wassermap.io.options import ReadOptions
 from wassermap.io.orientation import names_axis_down
 from wassermap.io.read import read_samples
@@ -26,6 +26,7 @@ from wassermap.transport.result import Transport
 
 _WEIGHT_NAMES = ("weight", "weights", "mass", "count", "counts")
 _INFINITY = re.compile(r"\+?(inf(inity)?|∞)", re.IGNORECASE)
+_LIKE_VALUE = re.compile(r"\d[.,]\d")
 _MOST_ROWS = 10**7
 
 
@@ -48,7 +49,8 @@ def read_distribution(
     samples = _read_numbers(path, options)
     names, values = list(samples.features), samples.values.astype(float)
     if weights is None and not points:
-        weights = next((name for name in names if name.casefold() in _WEIGHT_NAMES), None)
+        columns = [*names, *samples.meta.columns]
+        weights = next((name for name in columns if name.casefold() in _WEIGHT_NAMES), None)
     if weights is not None:
         column = find_name(weights, names, "column of numbers", samples.source)
         masses, name = values[:, column], names.pop(column)
@@ -76,7 +78,29 @@ def _read_numbers(path: Path, options: dict[str, Any]) -> Samples:
         names = [table.names[column] for column in numeric]
         is_data = [(bool(name) or not table.has_header) and not names_id(name) for name in names]
         chosen = [table.title(column) for column in compress(numeric, is_data)]
+        if len(table.columns) == 1:
+            _check_no_bin_is_lost(table)
         return row_samples(table, settings, features=chosen)
+
+
+def _check_no_bin_is_lost(table: Table) -> None:
+    """In a lone column, an empty cell looks like an empty line, a bad first one like a header."""
+    rows, name = list(table.body.row_numbers), table.names[table.columns[0]]
+    if table.has_header and not table.preamble:
+        rows.insert(0, 1)
+    gaps = np.diff(rows)
+    if len(gaps) and gaps.max() > gaps.min():
+        raise InputError(
+            f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. If it is an empty "
+            "bin, write 0 there; else delete the row."
+        )
+    if table.has_header and (
+        is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
+    ):
+        raise InputError(
+            f"{table.source}: is '{name}' the column's name or its first value? Write a number "
+            "there, or a plain name."
+        )
 
 
 def _histogram(samples: Samples, masses: np.ndarray) -> Distribution:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.cells import one_cell_each
-from wassermap.maps.checks import checked_matrix, seeded_generator
+from wassermap.maps.checks import check_columns, checked_matrix, seeded_generator
 from wassermap.maps.engine import Method, pose, solve
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.optimiser import Record
@@ -25,20 +25,32 @@ Callback = Callable[[int, Floats], object]
 
 
 class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Fitting and placing. A method stores its parameters and says how its terms are weighted."""
+    """Fitting and placing. A method adds its own parameters, and turns them into `_options`."""
 
-    n_components: int
-    perplexity: float
-    metric: str
-    init: Any
-    random_state: Any
-    n_jobs: int | None
-    verbose: bool
-    callback: Callback | None
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: float = 20,
+        metric: str = "euclidean",
+        init: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        callback: Callback | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.metric = metric
+        self.init = init
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.callback = callback
 
-    def _weights(self) -> tuple[float, float]:
-        """The weights of the KL term and of the transport term."""
-        return 1.0, 0.0
+    def _options(self) -> dict[str, Any]:
+        """The fields of `Method` in which this one differs from t-SNE."""
+        return {}
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Map the rows of X, an array, a sparse matrix or a DataFrame. `y` is ignored."""
@@ -90,10 +102,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """
         check_is_fitted(self, "embedding_")
         matrix = checked_matrix(X, "X")
-        try:
-            validate_data(self, X, reset=False, skip_check_array=True)
-        except ValueError as error:  # other columns than those fitted
-            raise InputError(str(error)) from None
+        check_columns(self, X)
         workers = Workers(self.n_jobs)
         return _for_user(self._landmarks.place(self._metric.points(matrix, workers), workers))
 
@@ -102,7 +111,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_number("perplexity", self.perplexity, 0.5)
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback must be a function or None, not {self.callback!r}.")
-        return Method(int(self.n_components), float(self.perplexity), *self._weights())
+        return Method(int(self.n_components), float(self.perplexity), **self._options())
 
     def _start(self, n: int) -> Floats | None:
         if self.init is None:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
+from wassermap.arrays import Ints
 from wassermap.errors import InputError
 from wassermap.parameters import check_number
 
@@ -38,6 +40,14 @@ def checked_matrix(data: Any, name: str) -> Matrix:
     return matrix
 
 
+def check_columns(fitted: Any, data: Any) -> None:
+    """Refuse other columns than those that the estimator was fitted on."""
+    try:
+        validate_data(fitted, data, reset=False, skip_check_array=True)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
 def _refuse_first_non_number(data: Any, name: str) -> None:
     is_frame = hasattr(data, "iloc") and data.ndim == 2
     cells: Any = data if is_frame or isinstance(data, np.ndarray) else np.asarray(data, object)
@@ -63,6 +73,15 @@ def _place(data: Any, row: Any, column: Any) -> str:
     if hasattr(data, "iloc"):
         return f"row {data.index.tolist()[row]!r}, column {data.columns.tolist()[column]!r}"
     return f"row {row}, column {column} (counting from 0)"
+
+
+def class_codes(labels: Any, n: int, name: str) -> Ints:
+    """A number for each label, in sorted order, and -1 where it is missing."""
+    import pandas as pd  # slow to import, and only labels need it
+
+    if np.shape(labels) not in ((n,), (n, 1)):
+        raise InputError(f"{name} must be one per sample, {n} in all, not {np.shape(labels)}.")
+    return pd.factorize(np.asarray(labels, object).ravel(), sort=True)[0]
 
 
 def seeded_generator(random_state: Any) -> np.random.Generator:

@@ -15,6 +15,9 @@ from wassermap.arrays import Floats, Ints, membership
 from wassermap.errors import InputError
 from wassermap.maps.affinities import joint_affinities, neighbour_count
 from wassermap.maps.cells import CELLS, Cells, cell_distances, find_cells, one_cell_each
+from wassermap.maps.flow import FLOW_NEIGHBOURS, balance, under_reduced_cost
+from wassermap.maps.gaussian import GaussianKLTerm
+from wassermap.maps.geodesic import along_the_data
 from wassermap.maps.ground import cell_positions, plain_cost, rank_cost
 from wassermap.maps.kl import KLTerm
 from wassermap.maps.neighbours import neighbour_graph
@@ -26,6 +29,7 @@ from wassermap.progress import Report
 from wassermap.threads import Workers
 
 PURE_LIMIT = 2000
+GAUSSIAN_LIMIT = 20_000
 _GROUP_SIZE = 16
 _START_SCALE = 0.01
 _EXAGGERATION = 12
@@ -36,8 +40,12 @@ _THINNEST = 0.15  # the coarse map's least spread, over its greatest
 class Method:
     dims: int
     perplexity: float
-    kl_weight: float
-    transport_weight: float
+    kl_weight: float = 1.0
+    transport_weight: float = 0.0
+    is_geodesic: bool = False
+    has_flow: bool = False
+    balance_map: bool = False
+    is_gaussian: bool = False
 
     @property
     def is_pure(self) -> bool:
@@ -62,6 +70,11 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
             f"kl_weight=0 takes at most {PURE_LIMIT:,} distinct samples, not {n:,}, because its "
             "time grows with their cube. Keep the default kl_weight, or map a subset."
         )
+    if method.is_gaussian and n > GAUSSIAN_LIMIT:
+        raise InputError(
+            f"SNE takes at most {GAUSSIAN_LIMIT:,} distinct samples, not {n:,}, because its time "
+            "grows with their square. Use TSNE, or map a subset."
+        )
     k = neighbour_count(method.perplexity, n - 1)
     squared: Floats
     if method.is_pure or n <= CELLS:
@@ -73,8 +86,15 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
         points = points.take(cells.order)
         sketch = points.values if isinstance(points, Dense) else sketch[cells.order]
         squared = cell_distances(sketch, cells.starts, workers)
-    found = neighbour_graph(points, sketch, k, workers, rng)
+    first_k = min(FLOW_NEIGHBOURS, n - 1) if method.has_flow else k
+    found = neighbour_graph(points, sketch, first_k, workers, rng)
+    if method.is_geodesic:
+        squared = along_the_data(squared, cells.starts, found.index)
+    if method.has_flow:
+        found = neighbour_graph(under_reduced_cost(points, found, workers), sketch, k, workers, rng)
     affinities = joint_affinities(found, method.perplexity, workers)
+    if method.has_flow:
+        balance(affinities, workers)
     return Problem(cells, points, affinities, squared)
 
 
@@ -90,10 +110,13 @@ def solve(
     """The map, in the problem's order. `should_stop` sees each record of the samples' descent."""
     sizes = np.diff(problem.cells.starts)
     cost = (plain_cost if method.is_pure else rank_cost)(problem.cell_squared, sizes)
-    if method.is_pure:
+    if method.is_pure or method.is_gaussian:
         if start is None:
-            start = cell_positions(problem.cell_squared, sizes, method.dims)
-        y, schedule = _shaken(start, 1, rng), Schedule(np.ones(420), np.ones(420), 0.85, 1)
+            start = np.repeat(
+                cell_positions(problem.cell_squared, sizes, method.dims), sizes, axis=0
+            )
+        rate = 0.2 if method.is_gaussian else 1  # Gaussian springs are stiff at every length
+        y, schedule = _shaken(start, 1, rng), Schedule(np.ones(420), np.ones(420), 0.85, rate)
     elif start is not None:
         y, schedule = _shaken(start, _START_SCALE, rng), _fine_schedule(held=120)
     else:
@@ -111,9 +134,12 @@ def solve(
 def _loss(
     method: Method, affinities: sparse.csr_array, cell_starts: Ints, cost: Floats, workers: Workers
 ) -> Loss:
-    kl = transport = None
-    if method.kl_weight:
-        kl = KLTerm(affinities, method.dims, workers)
+    kl: KLTerm | GaussianKLTerm | None = None
+    transport = None
+    if method.is_gaussian:
+        kl = GaussianKLTerm(affinities, workers)
+    elif method.kl_weight:
+        kl = KLTerm(affinities, method.dims, workers, method.balance_map)
     if method.transport_weight:
         term = DebiasedTransportTerm if method.is_pure else TransportTerm
         transport = term(affinities, cell_starts, cost, method.dims, workers)

@@ -1,4 +1,4 @@
-"""t-SNE's loss: KL(P | n w / sum(w))."""
+"""t-SNE's loss: KL(P | n w / sum(w)); or, with the map balanced, KL(P | v_i w_ij v_j)."""
 
 from functools import partial
 
@@ -24,18 +24,26 @@ from wassermap.lanes import (
 from wassermap.maps.repulsion import Repulsion
 from wassermap.threads import Workers, chunked, kernel
 
+_MOST_IMBALANCE = 30
+
 
 class KLTerm:
-    """The term's gradient, and on request its value, at a sequence of nearby maps."""
+    """The term's gradient, and on request its value, at a sequence of nearby maps.
 
-    def __init__(self, affinities: sparse.csr_array, dims: int, workers: Workers) -> None:
+    With `is_balanced`, each call also moves the multipliers v towards rows of sum one.
+    """
+
+    def __init__(
+        self, affinities: sparse.csr_array, dims: int, workers: Workers, is_balanced: bool = False
+    ) -> None:
         n = affinities.shape[0]
         # The last row's final vector reads past its end.
         columns, values = (np.pad(a, (0, LANES)) for a in (affinities.indices, affinities.data))
         self._graph = affinities.indptr, columns, values
         self._pull, self._row_values = np.empty((n, dims), np.float32), np.empty(n, np.float32)
         self._repulsion = Repulsion(n, dims, workers)
-        self._workers = workers
+        self._workers, self._is_balanced = workers, is_balanced
+        self._v = np.ones(n, np.float32)
 
     def evaluate(self, y: Floats, exaggeration: float, with_value: bool) -> tuple[Floats, float]:
         """The gradient, with the attraction exaggerated, and the plain value per sample or NaN."""
@@ -43,17 +51,28 @@ class KLTerm:
         arguments = *self._graph, y, with_value, self._pull, self._row_values, depth
         attraction = chunked(n, max(n // 16, 2048), _attract, *arguments)
         if len(attraction) == 1:  # too little work to wake a thread for
-            self._repulsion.move_to(y)
+            self._repulsion.move_to(y, self._v)
             self._workers.run(attraction)
         else:
-            self._workers.run([partial(self._repulsion.move_to, y), *attraction])
+            self._workers.run([partial(self._repulsion.move_to, y, self._v), *attraction])
         mass, push = self._repulsion.sums()
 
+        v, normaliser = self._v, 0.0
+        if self._is_balanced:
+            mass, push = np.maximum(v * mass, 1e-20), v[:, None] * push
+            self._v = _rebalanced(v, mass)
+            normaliser = -2 * float(np.log(v).mean()) if with_value else 0
         mean_mass = float(mass.sum()) / n
         gradient = self._pull * (4 * exaggeration)
         gradient -= push * (4 / mean_mass)
-        value = float(self._row_values.mean() + np.log(mean_mass)) if with_value else np.nan
-        return gradient, value
+        normaliser += np.log(mean_mass)
+        return gradient, float(self._row_values.mean() + normaliser) if with_value else np.nan
+
+
+def _rebalanced(v: Floats, row_sums: Floats) -> Floats:
+    """A symmetric Sinkhorn step, with bounds: a lone point's sum is small, and so is uncertain."""
+    v = v / np.sqrt(np.clip(row_sums / row_sums.mean(), 0.5, 2))
+    return np.clip(v / v.mean(), 1 / _MOST_IMBALANCE, _MOST_IMBALANCE)
 
 
 @kernel

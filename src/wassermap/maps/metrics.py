@@ -143,6 +143,13 @@ class _GivenDistances:
                 f"With metric='precomputed', X must hold distances, but row {row} is at "
                 f"{matrix[row, row]:g} from itself. Turn similarities into distances first."
             )
+        # Half a table, with zeros in the other, would make all samples equal.
+        gaps = np.abs(_sample(matrix).astype(np.float64) - _sample(matrix.T))
+        if (gaps > self._ROUNDING * (self.scale + _sample(matrix))).any():
+            raise InputError(
+                "With metric='precomputed', X must be symmetric. Fill in both halves, "
+                "or pass (X + X.T) / 2."
+            )
 
     def points(self, matrix: Matrix, workers: Workers) -> Precomputed:
         self._refuse_sparse(matrix)

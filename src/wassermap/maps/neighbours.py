@@ -12,7 +12,7 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.lanes import LANES
-from wassermap.maps.points import Dense, Points, Precomputed, all_rows, new_tile
+from wassermap.maps.points import Dense, Precomputed, Searched, all_rows, new_tile, plain
 from wassermap.maps.search import INDEX_BITS, Neighbours, nearest, nearest_others, offer
 from wassermap.threads import Workers, inlined, kernel
 
@@ -26,11 +26,11 @@ _AFFORDABLE = 500_000  # ...if there are no more samples than this
 
 
 def neighbour_graph(
-    points: Points, sketch: Floats | None, k: int, workers: Workers, rng: np.random.Generator
+    points: Searched, sketch: Floats | None, k: int, workers: Workers, rng: np.random.Generator
 ) -> Neighbours:
     """The k nearest other points to each point. `sketch` places them roughly, as vectors."""
     n, rows = points.size, all_rows(points)
-    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(points, Precomputed):
+    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(plain(points), Precomputed):
         return nearest(points, points, k, workers, rows)
 
     checked = rng.choice(n, _CHECKED_QUERIES, replace=False)
@@ -66,7 +66,13 @@ def _near_tiles(sketch: Floats, count: int, workers: Workers, rng: np.random.Gen
 
 @kernel
 def _offer_tiles(
-    start: int, stop: int, points: Points, rows: Ints, near_tiles: Ints, tile: Floats, entries: Ints
+    start: int,
+    stop: int,
+    points: Searched,
+    rows: Ints,
+    near_tiles: Ints,
+    tile: Floats,
+    entries: Ints,
 ) -> None:
     candidates = np.empty(near_tiles.shape[1] * LANES, np.int32)
     for first in range(start, stop, LANES):
@@ -97,7 +103,7 @@ def _fill_links(entries: Ints, links: Ints) -> None:
 
 @kernel
 def _offer_links(
-    start: int, stop: int, points: Points, rows: Ints, links: Ints, tile: Floats, entries: Ints
+    start: int, stop: int, points: Searched, rows: Ints, links: Ints, tile: Floats, entries: Ints
 ) -> None:
     seen, candidates = np.zeros(len(rows), np.bool_), np.empty(len(rows) + 1, np.int32)
     for first in range(start, stop, LANES):

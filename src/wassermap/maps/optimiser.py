@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wassermap.arrays import Floats
+from wassermap.maps.gaussian import GaussianKLTerm
 from wassermap.maps.kl import KLTerm
 from wassermap.maps.transport_term import TransportTerm
 from wassermap.threads import kernel
@@ -20,7 +21,7 @@ _LONGEST_MOVE = 5.0
 class Loss:
     """kl_weight * KL + transport_weight * transport. A term of weight zero is None."""
 
-    kl: KLTerm | None
+    kl: KLTerm | GaussianKLTerm | None
     kl_weight: float
     transport: TransportTerm | None
     transport_weight: float

@@ -74,21 +74,43 @@ class Precomputed(NamedTuple):
 Points = Dense | Sparse | Precomputed
 
 
-def new_tile(queries: Points) -> Floats:
-    """Room for a tile. The last two rows hold each sparse query's level and squared length."""
+class Discounted(NamedTuple):
+    """Points at the squared distance d^2 - f_i - f_j, for the searches among themselves."""
+
+    plain: Points
+    f: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.f)
+
+    def take(self, rows: Ints) -> "Discounted":
+        return Discounted(self.plain.take(rows), self.f[rows])
+
+
+Searched = Points | Discounted
+
+
+def plain(points: Searched) -> Points:
+    return points.plain if isinstance(points, Discounted) else points
+
+
+def new_tile(queries: Searched) -> Floats:
+    """Room for a tile. Three more rows hold a sparse query's level and squared length, and f."""
+    queries = plain(queries)
     width = queries.width if isinstance(queries, Sparse) else queries.values.shape[1]
-    return aligned_zeros(width + 2, LANES)
+    return aligned_zeros(width + 3, LANES)
 
 
-def load_tile(queries: Points, rows: Ints, tile: Floats) -> None:
+def load_tile(queries: Searched, rows: Ints, tile: Floats) -> None:
     """Put up to sixteen queries in the tile's first lanes."""
 
 
-def clear_tile(queries: Points, rows: Ints, tile: Floats) -> None:
+def clear_tile(queries: Searched, rows: Ints, tile: Floats) -> None:
     """Undo `load_tile`, as far as the next one needs."""
 
 
-def score(points: Points, tile: Floats, candidates: Ints, out: Floats) -> None:
+def score(points: Searched, tile: Floats, candidates: Ints, out: Floats) -> None:
     """Set `out[c]` to the squared distances from the tile's queries to point `candidates[c]`."""
 
 
@@ -125,7 +147,7 @@ def _load_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
             tile[queries.columns[entry], lane] = queries.values[entry]
             query = own_lane * queries.values[entry]
             lengths += query * query
-        tile[-2, lane] = queries.level[row]
+        tile[queries.width, lane] = queries.level[row]
     store(tile, (queries.width + 1) * LANES, lengths)
 
 
@@ -158,19 +180,36 @@ def _score_precomputed(points: Any, tile: Floats, candidates: Ints, out: Floats)
         store(out, c * LANES, load(tile, points.rows[j] * LANES))
 
 
+def _load_discounted(queries: Any, rows: Ints, tile: Floats) -> None:
+    load_tile(queries.plain, rows, tile)
+    for lane, row in enumerate(rows):
+        tile[-1, lane] = queries.f[row]
+
+
+def _clear_discounted(queries: Any, rows: Ints, tile: Floats) -> None:
+    clear_tile(queries.plain, rows, tile)
+
+
+def _score_discounted(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    score(points.plain, tile, candidates, out)
+    own = load(tile, tile.size - LANES)
+    for c, j in enumerate(candidates):
+        store(out, c * LANES, maximum(load(out, c * LANES) - own - points.f[j], 0))
+
+
 def _leave_tile(queries: Any, rows: Ints, tile: Floats) -> None:
     pass
 
 
-def _by_form(function: Any, for_dense: Any, for_sparse: Any, for_precomputed: Any) -> None:
-    bodies = {Dense: for_dense, Sparse: for_sparse, Precomputed: for_precomputed}
+def _by_form(function: Any, *for_each: Any) -> None:
+    bodies = dict(zip((Dense, Sparse, Precomputed, Discounted), for_each, strict=True))
     choose = lambda points, *rest: bodies[points.instance_class]  # noqa: E731
     overload(function, jit_options=HELPER_OPTIONS, strict=False)(choose)
 
 
-_by_form(load_tile, _load_dense, _load_sparse, _load_precomputed)
-_by_form(clear_tile, _leave_tile, _clear_sparse, _leave_tile)
-_by_form(score, _score_dense, _score_sparse, _score_precomputed)
+_by_form(load_tile, _load_dense, _load_sparse, _load_precomputed, _load_discounted)
+_by_form(clear_tile, _leave_tile, _clear_sparse, _leave_tile, _clear_discounted)
+_by_form(score, _score_dense, _score_sparse, _score_precomputed, _score_discounted)
 
 
 @kernel
@@ -201,7 +240,7 @@ def _fill_chosen(
             out[at, c] = scores[c, 0]
 
 
-def all_rows(points: Points) -> Ints:
+def all_rows(points: Searched) -> Ints:
     return np.arange(points.size, dtype=np.int32)
 
 

@@ -10,12 +10,9 @@ from scipy.stats import spearmanr
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.lanes import LANES, is_less, load, maximum, store
-from wassermap.maps.cells import find_cells
-from wassermap.maps.checks import checked_matrix, seeded_generator
+from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
 from wassermap.maps.metrics import fit_metric
-from wassermap.maps.neighbours import neighbour_graph
 from wassermap.maps.points import (
-    Dense,
     Points,
     all_rows,
     clear_tile,
@@ -25,6 +22,7 @@ from wassermap.maps.points import (
     squared_to_chosen,
 )
 from wassermap.maps.search import nearest_others
+from wassermap.maps.unsorted import neighbours_of_all
 from wassermap.parameters import check_number
 from wassermap.threads import Workers, kernel
 
@@ -85,7 +83,7 @@ def map_quality(
         raise InputError(
             f"X and Y must have the same number of rows, at least 3, not {n} and {Y.shape[0]}."
         )
-    classes = None if labels is None else _classes(labels, n)
+    classes = None if labels is None else class_codes(labels, n, "labels")
     k = min(k, (n - 1) // 2)
     Y = Y.toarray() if sparse.issparse(Y) else Y
     data = fit_metric(metric, X).points(X, workers)
@@ -104,8 +102,7 @@ def map_quality(
     by_sample = np.empty(n)
     by_sample[queries] = rank_score(data_ranks)
     if len(others):
-        assert isinstance(layout, Dense)
-        chosen = _neighbours_of_all(layout, k, workers, rng)[others]
+        chosen = neighbours_of_all(layout, k, workers, rng)[0][others]
         closer = _closer(data, others, chosen, queries, workers)
         by_sample[others] = np.maximum(rank_score(1 + closer * (n - 1) / len(queries)), 0)
     return MapQuality(
@@ -118,23 +115,6 @@ def map_quality(
         k=k,
         n_queries=len(queries),
     )
-
-
-def _classes(labels: Any, n: int) -> Ints:
-    """A number for each label, in sorted order, and -1 where it is missing."""
-    import pandas as pd  # slow to import, and only labels need it
-
-    if np.shape(labels) not in ((n,), (n, 1)):
-        raise InputError(f"labels must be one per sample, {n} in all, not {np.shape(labels)}.")
-    return pd.factorize(np.asarray(labels, object).ravel(), sort=True)[0]
-
-
-def _neighbours_of_all(layout: Dense, k: int, workers: Workers, rng: np.random.Generator) -> Ints:
-    order = find_cells(layout.values, workers, rng).order
-    in_order = layout.take(order)
-    index = np.empty((layout.size, k), np.int32)
-    index[order] = order[neighbour_graph(in_order, in_order.values, k, workers, rng).index]
-    return index
 
 
 def _vote_accuracy(own: Ints, votes: Ints) -> float | None:

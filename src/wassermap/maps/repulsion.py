@@ -42,16 +42,17 @@ class Repulsion:
         self._sources: dict[int, _Sources] = {}
         self._moves = 0
 
-    def move_to(self, y: Floats) -> None:
+    def move_to(self, y: Floats, v: Floats) -> None:
+        """Take the map y, with a weight v for each point."""
         if self._moves % _TREE_LIFE == 0:
-            self._tree = build_tree(y)
+            self._tree = build_tree(y, v)
             self._sources.clear()
         else:
-            refresh(self._tree, y, self._depth)
+            refresh(self._tree, y, v, self._depth)
         self._moves += 1
 
     def sums(self) -> tuple[Floats, Floats]:
-        """sum_j w_ij and sum_j w_ij^2 (y_i - y_j), for j other than i."""
+        """sum_j v_j w_ij and sum_j v_j w_ij^2 (y_i - y_j), for j other than i."""
         n = len(self._mass)
         self._workers.over(n, LANES * max(n // 256, 80), self._sum_chunk)
         return self._mass, self._push
@@ -83,7 +84,7 @@ def _walk(
     start: int, stop: int, tree: Tree, opening: float, ends: Ints, items: Ints, depth: Depth
 ) -> bool:
     """Take whole the nodes that are small beside 1 + d^2. Returns whether `items` had room."""
-    dims, (order, points, links, moments, squared_radii) = len(depth), tree
+    dims, (order, points, _, links, moments, squared_radii) = len(depth), tree
     places, close, count = np.empty(LANES, np.int32), np.empty(len(order), np.int32), 0
     for tile, first in enumerate(range(start, stop, LANES)):
         if count + len(order) > len(items):
@@ -124,14 +125,14 @@ def _repel(
 ) -> None:
     """Sum each tile's sources.
 
-    A node of spread s adds its count times u (1 + (4 s / dims) d^2 u^2), u = 1 / (1 + d^2 + s):
+    A node of spread s adds its weight times u (1 + (4 s / dims) d^2 u^2), u = 1 / (1 + d^2 + s):
     the mean of w, to second order, over a round cloud.
     """
-    dims, (order, points, _, moments, _), (ends, items) = len(depth), tree, sources
+    dims, (order, points, weights, _, moments, _), (ends, items) = len(depth), tree, sources
     places, sums = np.empty(LANES, np.int32), np.empty((dims + 1, LANES), np.float32)
     for tile, first in enumerate(range(start, stop, LANES)):
         y = _tile(points, first, stop, places, depth)
-        masses, pushes = full(-1), full(0, depth)
+        masses, pushes = 0 - gather(weights, places, 0, (0,)), full(0, depth)
         for at in range(np.uint64(ends[2 * tile]), np.uint64(ends[2 * tile + 1])):
             node = np.uint32(items[at])
             gap = y - point(moments, node * (dims + 2), depth)
@@ -144,7 +145,8 @@ def _repel(
         for at in range(np.uint64(ends[2 * tile + 1]), np.uint64(ends[2 * tile + 2])):
             gap = y - point(points, items[at] * dims, depth)
             w = 1 / (1 + dot(gap, gap))
-            masses, pushes = masses + w, pushes + gap * (w * w)
+            weighted = w * weights[np.uint32(items[at])]
+            masses, pushes = masses + weighted, pushes + gap * (w * weighted)
         store(sums, 0, masses)
         store(sums, LANES, pushes)
         for lane in range(LANES):

@@ -4,7 +4,16 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.lanes import LANES, first_lane, lanes_at_most, load
-from wassermap.maps.points import Dense, Points, all_rows, clear_tile, load_tile, new_tile, score
+from wassermap.maps.points import (
+    Dense,
+    Searched,
+    all_rows,
+    clear_tile,
+    load_tile,
+    new_tile,
+    plain,
+    score,
+)
 from wassermap.threads import Workers, inlined, kernel
 
 _BATCH = 256  # candidates scored at a time; their scores stay in the fastest cache
@@ -32,13 +41,14 @@ class Neighbours:
 
 
 def nearest(
-    queries: Points, points: Points, k: int, workers: Workers, own: Ints | None = None
+    queries: Searched, points: Searched, k: int, workers: Workers, own: Ints | None = None
 ) -> Neighbours:
     """The exact k nearest points to each query, leaving out point `own[i]` for query i."""
     found, rows = Neighbours(queries.size, k), all_rows(queries)
     left_out = np.full(queries.size, -1, np.int32) if own is None else own.astype(np.int32)
     # Dense rows are taken in blocks that stay in the cache while each tile passes over them.
-    block = max(2**20 // points.values.shape[1], 512) if isinstance(points, Dense) else points.size
+    form = plain(points)
+    block = max(2**20 // form.values.shape[1], 512) if isinstance(form, Dense) else form.size
     blocks = np.array_split(all_rows(points), -(-points.size // block))
 
     def search(start: int, stop: int) -> None:
@@ -50,14 +60,14 @@ def nearest(
     return found
 
 
-def nearest_others(points: Points, rows: Ints, k: int, workers: Workers) -> Neighbours:
+def nearest_others(points: Searched, rows: Ints, k: int, workers: Workers) -> Neighbours:
     """The exact k nearest other points to each of the points `rows`."""
     return nearest(points.take(rows), points, k, workers, own=rows)
 
 
 @kernel
 def offer(
-    queries: Points, rows: Ints, own: Ints, points: Points, candidates: Ints, tile: Floats,
+    queries: Searched, rows: Ints, own: Ints, points: Searched, candidates: Ints, tile: Floats,
     entries: Ints,
 ) -> None:  # fmt: skip
     """Offer candidates, none yet listed, to the queries `rows`; `own[i]` never enters i's."""

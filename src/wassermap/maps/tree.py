@@ -1,4 +1,4 @@
-"""A k-d tree over the map, whose nodes know their centre, spread and count."""
+"""A k-d tree over the map, whose nodes know their centre, spread and weight."""
 
 from typing import Any, NamedTuple
 
@@ -14,27 +14,28 @@ _LEAF = 8
 class Tree(NamedTuple):
     """Nodes in depth-first order, so that a node's first child follows it.
 
-    `points` is the map in the tree's `order`. A row of `links` is a node's first and past-last
-    place in that order, and the node after its subtree. A row of `moments` is its centre, its
-    spread (the mean squared distance from the centre) and its count. `squared_radii` are the
+    `points` and `weights` are in the tree's `order`. A row of `links` is a node's first and
+    past-last place in that order, and the node after its subtree. A row of `moments` is its centre,
+    its spread (the mean squared distance from the centre) and its weight. `squared_radii` are the
     greatest such distances when the tree was built.
     """
 
     order: Ints
     points: Floats
+    weights: Floats
     links: Ints
     moments: Floats
     squared_radii: Floats
 
 
-def build_tree(y: Floats) -> Tree:
+def build_tree(y: Floats, v: Floats) -> Tree:
     n, dims = y.shape
     order, points, depth = np.arange(n, dtype=np.int32), y.copy(), depth_of(dims)
     links = np.empty((2 * n, 3), np.int32)
     count = _split(points, order, links, _LEAF, depth)
     moments, squared_radii = np.empty((count, dims + 2), np.float32), np.empty(count, np.float32)
-    tree = Tree(order, points, links[:count], moments, squared_radii)
-    refresh(tree, y, depth)
+    tree = Tree(order, points, np.empty_like(v), links[:count], moments, squared_radii)
+    refresh(tree, y, v, depth)
     _measure_radii(tree, depth)
     return tree
 
@@ -75,32 +76,38 @@ def _split(points: Floats, order: Ints, links: Ints, leaf: int, depth: Depth) ->
 
 
 @kernel
-def refresh(tree: Tree, y: Floats, depth: Depth) -> None:
-    """Bring the tree's points, centres and spreads up to the map y."""
-    dims, (order, points, links, moments, _) = len(depth), tree
+def refresh(tree: Tree, y: Floats, v: Floats, depth: Depth) -> None:
+    """Bring the tree up to the map y, whose points have the weights v."""
+    dims, (order, points, weights, links, moments, _) = len(depth), tree
     for at in range(len(order)):
+        weights[at] = v[np.uint32(order[at])]
         for axis in range(dims):
             points[at, axis] = y[np.uint32(order[at]), axis]
     for node in range(len(links) - 1, -1, -1):
-        start, stop = links[node, 0], links[node, 1]
-        share, spread = np.float32(1) / np.float32(stop - start), np.float32(0)
+        weight = spread = np.float32(0)
         if links[node, 2] == node + 1:
+            members = range(np.uint64(links[node, 0]), np.uint64(links[node, 1]))
+            for at in members:
+                weight += weights[at]
             for axis in range(dims):
                 centre = np.float32(0)
-                for at in range(start, stop):
-                    centre += points[at, axis] * share
-                for at in range(start, stop):
-                    spread += (points[at, axis] - centre) ** 2 * share
+                for at in members:
+                    centre += points[at, axis] * weights[at]
+                centre /= weight
+                for at in members:
+                    spread += (points[at, axis] - centre) ** 2 * weights[at]
                 moments[node, axis] = centre
+            spread /= weight
         else:
             left, right = node + 1, links[node + 1, 2]
-            a = np.float32(links[left, 1] - start) * share
+            weight = moments[left, dims + 1] + moments[right, dims + 1]
+            a = moments[left, dims + 1] / weight
             b = np.float32(1) - a
             spread = a * moments[left, dims] + b * moments[right, dims]
             for axis in range(dims):
                 moments[node, axis] = a * moments[left, axis] + b * moments[right, axis]
                 spread += a * b * (moments[left, axis] - moments[right, axis]) ** 2
-        moments[node, dims], moments[node, dims + 1] = spread, stop - start
+        moments[node, dims], moments[node, dims + 1] = spread, weight
 
 
 @kernel

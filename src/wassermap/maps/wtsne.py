@@ -25,6 +25,8 @@ class WtSNE(NeighbourMap):
         More gives a truer global layout and a little less detail. Zero is t-SNE.
     kl_weight : float
         Zero gives the paper's pure Wasserstein loss, for up to 2,000 samples.
+    ground : {"euclidean", "geodesic"}
+        Whether far samples are compared in a straight line or along the data.
     metric : {"euclidean", "cosine", "correlation", "precomputed"}
         With "precomputed", X is a square table of distances.
     init : array of shape (n_samples, n_components), optional
@@ -53,6 +55,7 @@ class WtSNE(NeighbourMap):
         perplexity: float = 20,
         transport_weight: float = 2.0,
         kl_weight: float = 1.0,
+        ground: str = "euclidean",
         metric: str = "euclidean",
         init: Any = None,
         random_state: Any = 0,
@@ -60,20 +63,23 @@ class WtSNE(NeighbourMap):
         verbose: bool = False,
         callback: Callback | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.perplexity = perplexity
+        super().__init__(
+            n_components, perplexity=perplexity, metric=metric, init=init,
+            random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
+        )  # fmt: skip
         self.transport_weight = transport_weight
         self.kl_weight = kl_weight
-        self.metric = metric
-        self.init = init
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.callback = callback
+        self.ground = ground
 
-    def _weights(self) -> tuple[float, float]:
+    def _options(self) -> dict[str, Any]:
         check_number("kl_weight", self.kl_weight, 0)
         check_number("transport_weight", self.transport_weight, 0)
         if self.kl_weight == self.transport_weight == 0:
             raise InputError("kl_weight and transport_weight are both 0: one must be positive.")
-        return float(self.kl_weight), float(self.transport_weight)
+        if self.ground not in ("euclidean", "geodesic"):
+            raise InputError(f"ground must be euclidean or geodesic, not {self.ground!r}.")
+        return {
+            "kl_weight": float(self.kl_weight),
+            "transport_weight": float(self.transport_weight),
+            "is_geodesic": self.ground == "geodesic",
+        }

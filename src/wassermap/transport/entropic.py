@@ -1,8 +1,8 @@
 """Entropic transport for a batch: each item is solved fast, checked, and if need be solved again.
 
-The first attempt keeps its kernel in float32. Every answer is then recomputed from its potentials
-in float64, against all costs. An item that misses its tolerance there is solved again,
-carefully and in float64.
+The first attempt keeps its kernel in float32. Every answer is then recomputed from its potentials,
+against all costs. An item that misses its tolerance there is solved again, with care and
+in float64.
 """
 
 from typing import Any, NamedTuple

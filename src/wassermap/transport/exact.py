@@ -173,7 +173,7 @@ def _rough_start(
 
 def _usual_spread(costs: CostRows) -> float:
     """How far costs lie above their row's least, from some rows, leaving out huge ones."""
-    rows = np.concatenate(probed_rows(costs), dtype=np.float64)
+    rows = probed_rows(costs).astype(np.float64)
     with np.errstate(invalid="ignore"):
         above = rows - rows.min(axis=1, keepdims=True)
     above = above[(above > 0) & (above < 1e300)]

@@ -154,12 +154,12 @@ def plan_rows(
     costs: Floats, a: Floats, g: Floats, reg: float, mass: float, f: Floats, received: Floats,
     plan: Floats,
 ) -> float:  # fmt: skip
-    """The plan that g gives once its rows are scaled to a, all in float64. Returns its cost.
+    """The plan that g gives once its rows are scaled to a. Returns its cost.
 
     Sets the rows' potentials f, adds the columns' sums to `received`, and writes `mass` times
-    the plan to `plan` unless that is empty.
+    the plan to `plan` unless that is empty. Entries have the costs' precision, and sums float64.
     """
-    m, row, cost = costs.shape[1], np.empty(len(g)), full_like(g, 0)
+    m, row, cost = costs.shape[1], np.empty(len(g), costs.dtype), full_like(g, 0)
     for i in range(len(costs)):
         top, row_sum = _gibbs_row(costs, i, g, reg, row), full_like(g, 0)
         for j in range(0, m, LANES):
@@ -167,7 +167,7 @@ def plan_rows(
         scale = a[i] / total(row_sum) if top > -np.inf else 0.0
         f[i] = potential(a[i], total(row_sum), top, reg)
         for j in range(0, m, LANES):
-            share = load(row, j) * scale
+            share = load(row, j) * full_like(g, scale)
             store(received, j, load(received, j) + share)
             cost += where_less(0, share, share * load_some(costs, i * m + j, m - j, 0), 0)
         if len(plan):

@@ -24,7 +24,7 @@ class LargeKernel:
     def __init__(self, costs: CostRows, dtype: Any, workers: Workers, room: Floats | None) -> None:
         """`room` is memory that the stored kernel may use, if it is large enough."""
         self._costs, self._dtype, self._workers, self._room = costs, dtype, workers, room
-        self._width = padded(costs.shape[1])
+        self._width, self._probe = padded(costs.shape[1]), probed_rows(costs)
         self._dense: Floats | None = None
         self._sparse: _Piece | None = None
 
@@ -33,8 +33,7 @@ class LargeKernel:
         # A row loses at most b_j * dropped to column j, so all rows lose at most `dropped`.
         raised = g - reg * np.log(_DROPPED * min(tol, 1) * np.where(b > 0, b, 1))
         n, m = self._costs.shape
-        kept = [len(self._truncated(row, raised, 1)[1]) for row in probed_rows(self._costs)]
-        density = sum(kept) / (len(kept) * m)
+        density = len(self._truncated(self._probe, raised, 1)[1]) / self._probe.size
         if density < min(_SPARSE_BELOW, _MOST_SPARSE / (n * m)) and self._truncate(raised, density):
             return
         if self._costs.is_held:

@@ -17,6 +17,7 @@ from wassermap.transport.problem import (
 )
 
 _CHUNK = 2**16  # points
+_SLIVER = 1e-3
 
 
 def wasserstein_1d(
@@ -116,16 +117,18 @@ def quantile_distance(
 ) -> float:
     """W_p from ascending points and the distribution functions at them. `pieces` is scratch.
 
-    A piece of mass below `rounding` is where two steps that should coincide do not. It is left out,
-    since under a large p it would decide the distance.
+    A piece below `rounding` that is also a sliver of both its points' weights is where two steps
+    that should coincide do not. It is left out, since under a large p it would decide the distance.
     """
     masses, gaps = pieces[0], pieces[1]
     i = j = count = np.uint64(0)
-    done = widest = 0.0
+    done = widest = since_x = since_y = 0.0
     while i < len(x) and j < len(y):
         own, other = below_x[i], below_y[j]
         mass, done = min(own, other) - done, min(own, other)
-        gap = abs(x[i] - y[j]) if mass > rounding * done else 0.0
+        sliver = min(rounding * done, _SLIVER * min(own - since_x, other - since_y))
+        gap = abs(x[i] - y[j]) if mass > sliver else 0.0
+        since_x, since_y = own if own <= other else since_x, other if other <= own else since_y
         masses[count], gaps[count], widest = mass, gap, max(widest, gap)
         i, j, count = i + np.uint64(own <= other), j + np.uint64(other <= own), count + np.uint64(1)
     if p == np.inf or widest == 0:

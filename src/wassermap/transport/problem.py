@@ -13,7 +13,7 @@ from wassermap.threads import kernel
 Shape = tuple[int, ...]
 
 # By the size of the weights' floats: their rounding, and how far two totals may differ through it.
-_ROUNDING = {2: (4e-3, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
+_ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
 
 
 def real_array(value: Any, name: str) -> Floats:

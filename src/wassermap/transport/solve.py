@@ -83,7 +83,7 @@ def solve_costs(
 ) -> Transport:  # fmt: skip
     check_number("reg", reg, 0)
     tol = (1e-6 if costs.dtype == np.float64 else 1e-4) if tol is None else tol
-    check_number("tol", tol, 1e-14)
+    check_number("tol", tol, 1e-14 if costs.dtype == np.float64 else 1e-6)
     budget = _UNLIMITED if max_iter is None else max_iter
     check_number("max_iter", budget, 1, whole=True)
     reg, tol, budget, workers = (

@@ -9,6 +9,7 @@ from wassermap.lanes import (
     LANES,
     full_like,
     greatest,
+    is_less,
     least,
     load,
     load_some,
@@ -38,22 +39,24 @@ def survey_rows(
 ) -> tuple[float, ...]:
     """The fields of a `Survey`. Also sets `row_least`, and lowers the padded `column_least`."""
     n, m = costs.shape
-    finest, spread = full_like(column_least, np.inf), full_like(column_least, 0)
-    finite = usable = full_like(column_least, 0)
+    finest, spread, finite, usable = full_like(costs, np.inf), full_like(costs, 0), 0, 0
     for i in range(n):
-        lowest = full_like(costs, np.inf)
-        for j in range(0, m, LANES):
-            lowest = minimum(load_some(costs, i * m + j, m - j, np.inf), lowest)
-        row_least[i] = least(lowest) if least(lowest) < np.inf else 0
+        lowest, below, above = full_like(costs, np.inf), full_like(costs, 0), full_like(costs, 0)
         for j in range(0, m, LANES):
             cost = load_some(costs, i * m + j, m - j, np.nan)  # the filler fails every comparison
-            above = cost - full_like(column_least, row_least[i])
-            store(column_least, j, minimum(above, load(column_least, j)))
-            finest = minimum(where_less(0, above, above, np.inf), finest)
-            spread = maximum(where_less(above, limit, above, 0), spread)
-            finite += where_less(cost, np.inf, 1, 0)
-            usable += where_less(-np.inf, cost, 1, 0)
-    return least(finest), greatest(spread), n * m - total(finite), n * m - total(usable)
+            lowest = minimum(cost, lowest)
+            below, above = below + is_less(cost, np.inf), above + is_less(-np.inf, cost)
+        # Summed in float64, as a count above 2^24 would round in float32.
+        finite += int(total(below + full_like(row_least, 0)))
+        usable += int(total(above + full_like(row_least, 0)))
+        row_least[i] = least(lowest) if least(lowest) < np.inf else 0
+        for j in range(0, m, LANES):
+            excess = load_some(costs, i * m + j, m - j, np.nan) - row_least[i]
+            store(column_least, j, minimum(excess, load(column_least, j)))
+            finest = minimum(where_less(0, excess, excess, np.inf), finest)
+            spread = maximum(where_less(excess, limit, excess, 0), spread)
+    forbidden, flawed = float(n * m - finite), float(n * m - usable)
+    return np.float64(least(finest)), np.float64(greatest(spread)), forbidden, flawed
 
 
 def survey(costs: CostRows, limit: float, workers: Workers) -> tuple[Survey, Floats, Floats]:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
-from wassermap.arrays import Floats, Ints
+import numpy as np
+
+from wassermap.arrays import Floats, Ints, read_only
 from wassermap.threads import Workers
 
 T = TypeVar("T")
@@ -27,16 +29,16 @@ class CostRows(Protocol):
         """The transpose of these columns."""
 
 
-def probed_rows(costs: CostRows) -> list[Floats]:
-    """A few rows from all over the matrix, each as a block."""
+def probed_rows(costs: CostRows) -> Floats:
+    """A few rows from all over the matrix."""
     rows = (costs.shape[0] * at // _PROBED_ROWS for at in range(_PROBED_ROWS))
-    return [costs.rows(slice(i, i + 1)) for i in rows]
+    return read_only(np.concatenate([costs.rows(slice(i, i + 1)) for i in sorted(set(rows))]))
 
 
 def row_shares(n: int, entries: int) -> list[slice]:
     """The rows cut into shares of work. They never depend on the thread count."""
     count = max(min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2), entries // _GREATEST_SHARE, 1)
-    size = -(-n // count)
+    size = -(-n // (count + count % 2 * (count > 1)))  # an odd count would leave a core idle
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 

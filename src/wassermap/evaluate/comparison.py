@@ -1,0 +1,203 @@
+"""Several ways to map the same data, judged side by side."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.base import clone
+
+from wassermap.arrays import Floats, Ints
+from wassermap.errors import InputError
+from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
+from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
+from wassermap.evaluate.splits import grouped_folds
+from wassermap.evaluate.verdict import verdict
+from wassermap.maps.checks import checked_matrix, class_codes
+from wassermap.maps.quality import map_quality
+from wassermap.parameters import check_number
+from wassermap.progress import progress_bar
+
+RAW = "Raw data"
+MOST_CLASSIFIED = 1000
+_FOLDS = 4
+_KS = (5, 10, 20, 50, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """What `compare` found.
+
+    Attributes
+    ----------
+    maps : each method's 2-D map of all samples
+    quality : DataFrame of method, k, trustworthiness, continuity, recall, distance_correlation
+    accuracy : DataFrame of method, dims, classifier, fold, accuracy, n_held; empty without labels.
+        The raw data has dims 0.
+    seconds : the time of each method's 2-D map, without compiling
+    skipped : why a method has no results
+    """
+
+    maps: dict[str, Floats]
+    quality: pd.DataFrame
+    accuracy: pd.DataFrame
+    seconds: dict[str, float]
+    skipped: dict[str, str]
+
+    @property
+    def mean_accuracy(self) -> pd.Series:
+        """The share of held-out samples classified right, by method, dims and classifier."""
+        weighted = self.accuracy.assign(right=self.accuracy["accuracy"] * self.accuracy["n_held"])
+        sums = weighted.groupby(["method", "dims", "classifier"], sort=False)[
+            ["right", "n_held"]
+        ].sum()
+        return sums["right"] / sums["n_held"]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row per method: its figures at ten neighbours, and its best mean accuracy."""
+        k = self.quality["k"][self.quality["k"] <= 10].max()
+        table = self.quality[self.quality["k"] == k].drop(columns="k").set_index("method")
+        table["seconds"] = pd.Series(self.seconds)
+        if len(self.accuracy):
+            by_dims = self.mean_accuracy.groupby(["method", "dims"], sort=False).mean()
+            best = by_dims.groupby("method", sort=False).idxmax()
+            table = table.reindex([*table.index, RAW])
+            table["accuracy"] = best.map(by_dims)
+            table["at_dims"] = best.map(lambda key: key[1] or np.nan).astype("Int64")
+        return table
+
+    @property
+    def verdict(self) -> list[str]:
+        """Which method suits the data, and why, in sentences."""
+        return verdict(self.summary, RAW, self.n_classified)
+
+    @property
+    def n_classified(self) -> int:
+        return int(self.accuracy[self.accuracy["method"] == RAW]["n_held"].sum()) // len(
+            CLASSIFIERS
+        )
+
+
+def compare(
+    X: Any,
+    labels: Any = None,
+    *,
+    methods: Sequence[Any] | Mapping[str, Any] = DEFAULT_METHODS,
+    groups: Any = None,
+    dims: Sequence[int] = range(1, 8),
+    random_state: int = 0,
+    verbose: bool = False,
+) -> Comparison:
+    """Map X with each method, score the maps, and with `labels` test how well they classify.
+
+    `methods` are names such as "pca" or "wtsne", or scikit-learn transformers; a dict names them.
+    Accuracy is from four folds, in each of `dims` dimensions, with the map fitted on the training
+    part alone. Rows that share a value of `groups`, and equal rows, stay in one fold. Above 1,000
+    labelled samples, it rests on about that many.
+    """
+    for count in dims:
+        check_number("each of dims", count, 1, 16, whole=True)
+    check_number("random_state", random_state, 0, 2**32 - 1, whole=True)
+    rows = checked_matrix(X, "X")
+    if sparse.issparse(rows) or len(rows) < 8:
+        raise InputError("A comparison needs at least 8 samples, as dense rows.")
+    estimators = named_methods(methods, random_state)
+    trial = None if labels is None else _Trial.of(rows, labels, groups, random_state)
+    maps, seconds, skipped, quality = {}, {}, {}, []
+    accuracy = trial.scores(RAW, None, 0) if trial else []
+    with progress_bar(verbose) as report:
+        for done, (name, estimator) in enumerate(estimators.items()):
+            report(name, done / len(estimators))
+            try:
+                maps[name], seconds[name] = _timed_map(estimator, rows)
+                if trial and hasattr(estimator, "transform"):
+                    for count in sorted(set(dims)):
+                        sized = with_dimensions(estimator, count)
+                        if sized is not None and count <= trial.most_dims:
+                            accuracy += trial.scores(name, sized, count)
+            except ValueError as error:
+                skipped[name] = str(error)
+            if name in maps:
+                quality += _quality(name, rows, maps[name], random_state)
+    if not maps:
+        raise InputError(" ".join(f"{name}: {reason}" for name, reason in skipped.items()))
+    columns = ["method", "dims", "classifier", "fold", "accuracy", "n_held"]
+    return Comparison(
+        maps, pd.DataFrame(quality), pd.DataFrame(accuracy, columns=columns), seconds, skipped
+    )
+
+
+def _timed_map(estimator: Any, rows: Floats) -> tuple[Floats, float]:
+    sized = with_dimensions(estimator, min(2, rows.shape[1]))
+    flat = estimator if sized is None else sized
+    if type(flat).__module__.startswith("wassermap"):  # a first call loads or compiles kernels
+        clone(flat).fit(rows[:300])
+    start = time.perf_counter()
+    y = np.asarray(clone(flat).fit_transform(rows), float)
+    return y[:, :2], time.perf_counter() - start
+
+
+def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, Any]]:
+    figures = "k", "trustworthiness", "continuity", "recall", "distance_correlation"
+    ks = sorted({min(k, (len(rows) - 1) // 2) for k in _KS})
+    scores = (map_quality(rows, y, k=k, random_state=seed) for k in ks)
+    return [{"method": name} | {key: getattr(score, key) for key in figures} for score in scores]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The labelled rows and their folds, the same for every method."""
+
+    rows: Floats
+    classes: Ints
+    groups: Ints
+    folds: list[tuple[Ints, Ints]]
+
+    @classmethod
+    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_Trial":
+        classes = class_codes(labels, len(rows), "labels")
+        if classes.max() < 1:
+            raise InputError("The labels must name at least two classes.")
+        given = np.arange(len(rows)) if groups is None else class_codes(groups, len(rows), "groups")
+        joined = _joined_with_repeats(rows, given)
+        shuffled = np.random.default_rng(seed).permutation(joined.max() + 1)[joined]
+        labelled = np.flatnonzero(classes >= 0)
+        kept = np.sort(labelled[np.argsort(shuffled[labelled], kind="stable")[:MOST_CLASSIFIED]])
+        folds = grouped_folds(joined[kept], _FOLDS, classes=classes[kept], seed=seed)
+        return cls(rows[kept], classes[kept], joined[kept], folds)
+
+    @property
+    def most_dims(self) -> int:
+        return min(self.rows.shape[1], *(len(fitted) - 1 for fitted, _ in self.folds))
+
+    def scores(self, name: str, estimator: Any, dims: int) -> list[tuple[Any, ...]]:
+        results = []
+        for fold, (fitted, held) in enumerate(self.folds):
+            known, unknown = self.rows[fitted], self.rows[held]
+            if estimator is not None:
+                mapper = clone(estimator)
+                known, unknown = mapper.fit_transform(known), mapper.transform(unknown)
+            for key, title in CLASSIFIERS.items():
+                classifier = make_classifier(key).fit(
+                    known, self.classes[fitted], self.groups[fitted]
+                )
+                right = np.mean(classifier.predict(unknown) == self.classes[held])
+                results.append((name, dims, title, fold, right, len(held)))
+        return results
+
+
+def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:
+    """Groups, merged where they hold equal rows: a held-out copy would be classified for free."""
+    n = len(rows)
+    seen: dict[bytes, int] = {}
+    firsts = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(rows)]
+    hubs = np.where(groups < 0, np.arange(n), n + groups)
+    links = sparse.coo_array(
+        (np.ones(2 * n), (np.tile(np.arange(n), 2), np.append(firsts, hubs))), (2 * n, 2 * n)
+    )
+    return np.unique(connected_components(links, directed=False)[1][:n], return_inverse=True)[1]

@@ -1,0 +1,64 @@
+"""One offline page that sets several methods side by side."""
+
+import base64
+import io
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from wassermap.io.options import StrPath
+from wassermap.report.comparison_plots import accuracy_figure, maps_figure, quality_figure
+from wassermap.report.pages import write_page
+
+if TYPE_CHECKING:
+    from wassermap.evaluate.comparison import Comparison
+
+# Each column's heading, its format, and whether its greatest value is marked.
+_COLUMNS = {
+    "trustworthiness": ("Trustworthiness", ".3f", True),
+    "continuity": ("Continuity", ".3f", True),
+    "recall": ("Neighbours kept", ".1%", True),
+    "distance_correlation": ("Distance correlation", ".2f", True),
+    "accuracy": ("Accuracy", ".1%", True),
+    "at_dims": ("At dimensions", ".0f", False),
+    "seconds": ("Seconds", ".2f", False),
+}
+
+
+def write_comparison_page(
+    path: StrPath, comparison: "Comparison", color: ArrayLike | None = None, *, title: str = ""
+) -> None:
+    """Write the page of `wassermap compare --report`. `color` has a value for each sample."""
+    summary = comparison.summary
+    columns = {key: column for key, column in _COLUMNS.items() if key in summary}
+
+    def cell(name: str, key: str) -> tuple[str, bool]:
+        value, (_, form, is_ranked) = summary[key][name], columns[key]
+        if pd.isna(value):
+            return "", False
+        return format(value, form), is_ranked and value == summary[key].max()
+
+    write_page(
+        path,
+        "comparison.html",
+        title=title,
+        n_samples=len(next(iter(comparison.maps.values()))),
+        n_held=comparison.n_classified,
+        verdict=comparison.verdict,
+        skipped=comparison.skipped,
+        headings=[heading for heading, _, _ in columns.values()],
+        rows={name: [cell(name, key) for key in columns] for name in summary.index},
+        figures={
+            "maps": _embedded(maps_figure(comparison, color)),
+            "quality": _embedded(quality_figure(comparison)),
+            "accuracy": comparison.n_classified and _embedded(accuracy_figure(comparison)),
+        },
+    )
+
+
+def _embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
