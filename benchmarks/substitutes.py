@@ -124,7 +124,7 @@ def hidden_property(data, names=("corn_m5", "tecator", "soil")):
 
 def no_chemistry(data):
     """the first hit's chemistry error when the library is told no chemistry and no label"""
-    spaces = ["auto", "euclidean", "correlation", "wtsne"]
+    spaces = ["euclidean", "correlation", "pca", "wtsne"]
     header("set", *spaces)
     for name in CHEMISTRY:
         lots, chemistry = complete_lots(data, name)

@@ -60,10 +60,12 @@ def _meets(column: pd.Series, sign: str, wanted: str, condition: str) -> np.ndar
     else:
         folded = words.str.casefold()
         is_one_name = (folded == wanted.casefold()).any()
-        equal = folded.isin(map(str.casefold, [wanted] if is_one_name else options))
-        if sign == "!=" and not equal.any():
+        options = [wanted] if is_one_name else options
+        equal = folded.isin([option.casefold() for option in options])
+        for option in options if sign == "!=" else ():
             # A misspelt name would let in the very lots that were to be kept out.
-            find_name(options[0], list(words.dropna().unique()), str(column.name), "The library")
+            if not (folded == option.casefold()).any():
+                find_name(option, list(words.dropna().unique()), str(column.name), "The library")
     return ((~equal if sign == "!=" else equal) & column.notna()).to_numpy(bool)
 
 

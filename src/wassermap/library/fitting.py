@@ -11,7 +11,7 @@ from wassermap.errors import InputError
 from wassermap.evaluate.splits import Split, grouped_folds
 from wassermap.library.backtest import Backtest, Judge
 from wassermap.library.chemistry import ChemistryModel
-from wassermap.library.limits import Limits, Outline, Yardstick
+from wassermap.library.limits import Limits, Outline, Yardstick, far_out
 from wassermap.library.lots import Lots, spread_out
 from wassermap.library.spaces import (
     NEED_CHEMISTRY,
@@ -73,7 +73,10 @@ class Settings:
 
 @dataclass(frozen=True)
 class Fit:
-    """All that was learned from the `n_lots` lots of the last build or refit."""
+    """All that was learned from the `n_lots` lots of the last build or refit.
+
+    `oddities` are the IDs of those that lay far outside the rest when they were held out.
+    """
 
     recipe: Recipe
     space_name: str
@@ -84,6 +87,7 @@ class Fit:
     yardstick: Yardstick
     backtest: Backtest
     n_lots: int
+    oddities: list[str]
 
 
 @dataclass(frozen=True)
@@ -123,13 +127,14 @@ def fit_library(
     recipe = clone(recipe)
     whole = fitter_of(recipe.fit_transform(lots.spectra).values, slice(None))
     outline = Outline.fit(whole.components, whole.sample)
-    folds, of_means, of_scans = [], [], [np.empty((0, 2))]
+    folds, held_rows, of_means, of_scans = [], [], [], [np.empty((0, 2))]
     for number, (fitted, held) in enumerate(_folds(groups, answers)):
         report("Testing on held-out lots", number / (_FOLDS + 1))
         own_recipe = clone(recipe)
         fitter = fitter_of(own_recipe.fit_transform(lots.spectra[fitted]).values, fitted)
         queries = own_recipe.transform(lots.spectra[held]).values
         own_outline = Outline.fit(fitter.components, fitter.sample, len(outline.spread))
+        held_rows.append(held)
         of_means.append(own_outline.statistics(queries))
         if repeats is not None and (unseen := ~np.isin(lots.repeat_lots, fitted)).any():
             of_scans.append(own_outline.statistics(own_recipe.transform(repeats[unseen]).values))
@@ -140,22 +145,23 @@ def fit_library(
     report("Fitting", _FOLDS / (_FOLDS + 1))
     choice, backtest = untested_choice(settings.space, n_distinct), Backtest.untested()
     if folds:
-        fallback = min(options, key=lambda o: (o.space != choice.space, abs(o[1] - choice[1])))
-        choice, backtest = Judge(folds, sds, settings.label).decide(settings.space, fallback)
+        choice, backtest = Judge(folds, sds, settings.label).decide(settings.space, choice)
     space, completed = whole.fit(choice), whole.completed if sds else chemistry
     points = space.place(whole.features, completed)
     scans = points[:0] if repeats is None else space.place(recipe.transform(repeats).values)
-    usual_scans = float(np.median(lots.n_scans))
+    usual_scans, statistics = float(np.median(lots.n_scans)), np.vstack(of_means)
+    is_odd = (statistics > 2 * far_out(statistics)).any(axis=1)
     fit = Fit(
         recipe,
         choice.space,
         choice.describe(),
         space,
         whole.model if sds else None,
-        Limits.calibrate(outline, np.vstack(of_means), np.vstack(of_scans), usual_scans),
+        Limits.calibrate(outline, statistics, np.vstack(of_scans), usual_scans),
         Yardstick.measure(points, groups, scans, lots.repeat_lots),
         backtest,
         len(lots),
+        list(lots.spectra.ids[np.sort(np.concatenate(held_rows)[is_odd])]),
     )
     return fit, Placed(points, completed)
 

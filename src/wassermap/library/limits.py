@@ -6,12 +6,28 @@ from itertools import combinations
 import numpy as np
 
 from wassermap.library.lots import spread_out
-from wassermap.library.projection import MOST_FITTED, Projection, squared_distances
+from wassermap.library.projection import (
+    MOST_FITTED,
+    Projection,
+    principal_components,
+    squared_distances,
+)
 from wassermap.spectra.replicates import groups_of
 
-COVERAGE = 0.99  # the share of ordinary lots that each limit lets through
+_COVERAGE = 0.99  # the share of ordinary lots that each limit lets through
 _EXPLAINED, _MOST_COMPONENTS = 0.99, 15
 _BLOCK = 256
+
+
+def far_out(values: np.ndarray) -> np.ndarray:
+    """Tukey's outer fence of each column, on a logarithmic scale."""
+    low, high = np.quantile(np.log(values.clip(1e-30)), [0.25, 0.75], axis=0)
+    return np.exp(high + 3 * (high - low))
+
+
+def upper_limit(values: np.ndarray) -> np.ndarray:
+    """What nearly all of each column stays below. A few faulty lots cannot raise it far."""
+    return np.minimum(np.quantile(values, _COVERAGE, axis=0), far_out(values))
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,11 @@ class Outline:
 
     @classmethod
     def fit(cls, components: Projection, sample: np.ndarray, count: int | None = None) -> "Outline":
+        """`components` are those of `sample`. Faulty lots would use them up, so are left out."""
+        remoteness = ((sample - np.median(sample, axis=0)) ** 2).sum(axis=1)
+        if (is_faulty := remoteness > far_out(remoteness)).any():
+            sample = sample[~is_faulty]
+            components = principal_components(sample)
         assert components.basis is not None
         axes = components.basis / np.linalg.norm(components.basis, axis=0)
         spread = ((sample - components.centre) @ axes).std(axis=0, ddof=1)
@@ -55,8 +76,8 @@ class Limits:
         cls, outline: Outline, means: np.ndarray, scans: np.ndarray, usual_scans: float
     ) -> "Limits":
         """`means` and `scans` are statistics from models that had not seen those lots."""
-        of_means = np.quantile(means, COVERAGE, axis=0)
-        of_scans = np.quantile(scans, COVERAGE, axis=0) if len(scans) else of_means
+        of_means = upper_limit(means)
+        of_scans = upper_limit(scans) if len(scans) else of_means
         return cls(outline, of_means, np.maximum(of_means, of_scans), usual_scans)
 
     def excess(self, features: np.ndarray, n_scans: np.ndarray) -> np.ndarray:
@@ -97,7 +118,7 @@ class Yardstick:
         gaps = [np.linalg.norm(repeats[a] - repeats[b]) for a, b in siblings]
         noise = float(np.median(gaps)) if gaps else 0.0
         # A new scan brings its own noise: half of the squared distance between two.
-        reach = np.sqrt(np.quantile(np.concatenate(nearest), COVERAGE) + noise**2 / 2)
+        reach = np.sqrt(upper_limit(np.concatenate(nearest)) + noise**2 / 2)
         return cls(quantiles, float(reach), noise or None)
 
     def percentile(self, distances: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
 from wassermap.evaluate.splits import grouped_folds
-from wassermap.library.limits import COVERAGE
+from wassermap.library.limits import upper_limit
 from wassermap.library.lots import Lots, spread_out
 from wassermap.library.projection import principal_components, squared_distances
 from wassermap.library.storage import Contents
@@ -82,7 +82,7 @@ class LotClassifier:
         names = sorted(set(classes))
         counts = pd.crosstab(classes, given, rownames=["true"], colnames=["given"])
         confusion = counts.reindex(index=names, columns=names, fill_value=0)
-        reach = float(np.hypot(np.quantile(distances, COVERAGE), _scan_noise(library, model)))
+        reach = float(np.hypot(upper_limit(distances), _scan_noise(library, model)))
         return cls(method, float(np.mean(given == classes)), confusion, library, model, reach)
 
     def predict(self, spectra: Spectra) -> pd.DataFrame:

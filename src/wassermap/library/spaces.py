@@ -27,7 +27,7 @@ SPACES = {
 NEED_CHEMISTRY = ("chemistry", "pls")
 _COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20)
 _WEIGHTS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3)
-_UNTESTED_COUNT = 6
+_UNTESTED_COUNT = 5
 _MAP_DIMS, _PERPLEXITY = 6, 20.0
 
 
@@ -54,7 +54,9 @@ def choices(n_lots: int, has_chemistry: bool) -> list[Choice]:
 
 def untested_choice(space: str, n_lots: int) -> Choice:
     """What to use where no backtest can tell."""
-    if space in ("auto", "pca"):
+    if space == "auto":
+        return Choice("correlation")
+    if space == "pca":
         return Choice("pca", min(_UNTESTED_COUNT, max(n_lots // 4, 2)))
     return Choice(space)
 

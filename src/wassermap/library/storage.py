@@ -173,5 +173,6 @@ def _unpacked(data: Any, arrays: dict[str, np.ndarray]) -> Any:
         case "table":
             return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in entries.items()})
         case "spectra":
-            return Spectra(**entries | {"meta": None if entries["meta"].empty else entries["meta"]})
+            meta = entries.pop("meta")
+            return Spectra(**entries, meta=None if meta.empty else meta)
     return _RECORDS[kind](**entries)

@@ -29,6 +29,10 @@ def summary(library: Contents) -> list[str]:
         lines.append(f"Classes of {settings.label}: {listing(f'{k} ({n:,})' for k, n in sizes)}.")
     if (n_copies := len(lots) - 1 - int(lots.groups().max())) > 0:
         lines.append(f"Lots that repeat another's scan under a new ID: {n_copies:,}.")
+    if oddities := [name for name in fit.oddities if name in spectra.ids]:
+        lines.append(
+            f"Check the scans of these lots, which are unlike the rest: {listing(oddities)}."
+        )
     lines.append(f"Recipe: {fit.recipe.describe()}.")
     how = "as asked" if settings.space != "auto" else "by default"
     if settings.space == "auto" and fit.backtest.has_skill:

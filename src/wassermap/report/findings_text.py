@@ -78,7 +78,8 @@ class Wording:
         if len(finding.blend.rows) == 1:
             return f"No blend is clearly better than {finding.blend.ids[0]} alone."
         verdict = "close" if finding.blend.verdict == CLOSE else "still too far"
-        return f"Best blend: {' + '.join(finding.blend.parts())} ({verdict}, at {finding.blend.distance:.3g})."
+        parts = " + ".join(finding.blend.parts())
+        return f"Best blend: {parts} ({verdict}, at {finding.blend.distance:.3g})."
 
     def left_out(self, finding: Finding) -> list[str]:
         shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()

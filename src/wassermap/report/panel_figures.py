@@ -1,6 +1,7 @@
 """The figures of the panel's page, as SVG. Users' names are left to the page's own legends."""
 
 import io
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -10,7 +11,7 @@ from wassermap.report.plots import _AXIS_TITLES
 from wassermap.spectra.axis import segments
 
 TARGET = "#111111"
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, in fonts that it has
     "font.size": 9,
     "axes.spines.top": False,
@@ -70,7 +71,14 @@ def map_figure(
     """All lots as dots, the target as a star, and each hit as a ring with its rank."""
     figure = Figure(figsize=(3.9, 3.7), layout="constrained")
     ax = figure.subplots()
-    ax.scatter(*lots.T, c=fills, s=np.clip(4000 / len(lots), 4, 24), alpha=0.45, linewidths=0)
+    ax.scatter(
+        lots[:, 0],
+        lots[:, 1],
+        c=fills,
+        s=np.clip(4000 / len(lots), 4, 24),
+        alpha=0.45,
+        linewidths=0,
+    )
     if len(hits):
         # Hits crowd round the target, so their numbers stand on a circle, each on its own side.
         centre = hits.mean(axis=0) if target is None else target
@@ -90,9 +98,20 @@ def map_figure(
                 bbox={"boxstyle": "circle,pad=0.25", "facecolor": colour, "linewidth": 0},
                 arrowprops={"arrowstyle": "-", "color": colour, "shrinkA": 0, "shrinkB": 0},
             )
-        ax.scatter(*hits.T, c=colours, s=26, edgecolors="white", linewidths=0.6, zorder=4)
+        ax.scatter(
+            hits[:, 0], hits[:, 1], c=colours, s=26, edgecolors="white", linewidths=0.6, zorder=4
+        )
     if target is not None:
-        ax.scatter(*target, marker="*", s=150, color=TARGET, edgecolors="white", lw=0.6, zorder=5)
+        ax.scatter(
+            target[0],
+            target[1],
+            marker="*",
+            s=150,
+            color=TARGET,
+            edgecolors="white",
+            lw=0.6,
+            zorder=5,
+        )
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     return _svg(figure)
