@@ -2,8 +2,8 @@
 
     python examples/wmap_paper.py DATA [--seeds 5]
 
-DATA is the folder of real data (see docs/benchmarks.md); without it only the simulated Swiss roll is
-mapped. Prints each method's mean figures, and writes the first seed's maps as pictures and pages.
+DATA is the folder of real data (see docs/benchmarks.md); without it only the simulated Swiss roll
+is mapped. Prints each method's figures, and writes the first seed's maps as pictures and pages.
 """
 
 import argparse

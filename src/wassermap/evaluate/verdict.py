@@ -8,7 +8,7 @@ _AS_GOOD = 0.95  # of the best recall
 
 
 def verdict(summary: pd.DataFrame, raw: str, n_held: int) -> list[str]:
-    """Of the maps that keep about the most neighbours, the one with the truest layout is advised."""
+    """Of the maps that keep about the most neighbours, advise the one with the truest layout."""
     maps = summary.drop(index=raw, errors="ignore")
     recall, layout = maps["recall"], maps["distance_correlation"].fillna(-1)
     close = recall >= _AS_GOOD * recall.max()

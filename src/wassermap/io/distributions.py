@@ -91,8 +91,8 @@ def _check_no_bin_is_lost(table: Table) -> None:
     gaps = np.diff(rows)
     if len(gaps) and gaps.max() > gaps.min():
         raise InputError(
-            f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. If it is an empty "
-            "bin, write 0 there; else delete the row."
+            f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. "
+            "If it is an empty bin, write 0 there; else delete the row."
         )
     if table.has_header and (
         is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)

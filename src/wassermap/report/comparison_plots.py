@@ -78,7 +78,7 @@ def _tidy(ax: Axes) -> None:
 
 def _legend(figure: Figure, ax: Axes, names: list[str]) -> None:
     legend = figure.legend(
-        list(ax.lines), ["method"] * len(names), loc="outside right", frameon=False
+        list(ax.lines), ["method"] * len(names), loc="outside right upper", frameon=False
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **verbatim())
