@@ -19,15 +19,14 @@ _EXPLAINED, _MOST_COMPONENTS = 0.99, 15
 _BLOCK = 256
 
 
-def far_out(values: np.ndarray) -> np.ndarray:
-    """Tukey's outer fence of each column, on a logarithmic scale."""
-    low, high = np.quantile(np.log(values.clip(1e-30)), [0.25, 0.75], axis=0)
-    return np.exp(high + 3 * (high - low))
+def far_out(squares: np.ndarray) -> np.ndarray:
+    """For each column, ten times what nine lots in ten stay below."""
+    return 10 * np.quantile(squares, 0.9, axis=0)
 
 
-def upper_limit(values: np.ndarray) -> np.ndarray:
+def upper_limit(squares: np.ndarray) -> np.ndarray:
     """What nearly all of each column stays below. A few faulty lots cannot raise it far."""
-    return np.minimum(np.quantile(values, _COVERAGE, axis=0), far_out(values))
+    return np.minimum(np.quantile(squares, _COVERAGE, axis=0), far_out(squares))
 
 
 @dataclass(frozen=True)

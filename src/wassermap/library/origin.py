@@ -82,7 +82,7 @@ class LotClassifier:
         names = sorted(set(classes))
         counts = pd.crosstab(classes, given, rownames=["true"], colnames=["given"])
         confusion = counts.reindex(index=names, columns=names, fill_value=0)
-        reach = float(np.hypot(upper_limit(distances), _scan_noise(library, model)))
+        reach = float(np.sqrt(upper_limit(distances**2) + _scan_noise(library, model) ** 2))
         return cls(method, float(np.mean(given == classes)), confusion, library, model, reach)
 
     def predict(self, spectra: Spectra) -> pd.DataFrame:
