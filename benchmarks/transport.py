@@ -176,7 +176,7 @@ print(seconds, peak, result.error)
 def clouds(data):
     """50,000 x 50,000 points in the unit cube"""
     header("reg", "seconds", "peak GB of the process", "error")
-    for reg in 3e-2, 3e-4, 0:
+    for reg in 3e-2, 3e-4:
         row(reg, *map(float, python("-c", _CLOUDS, reg).split()))
 
 

@@ -1,4 +1,4 @@
-"""Fast Wasserstein maps of high-dimensional data."""
+"""Fast optimal transport, Wasserstein maps, and substitutes from spectra."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The page, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,15 +7,6 @@ import pytest
 import wassermap as wm
 
 AWKWARD = ["<b>x", "</script><script>document.title='broken'</script>", "=1+1", "007", "NA", "云南"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wassermap.cli.shared import _READING, _SPECTRA, _with_options, check_paths, deliver
+from wassermap.cli.shared import READING, SPECTRA, check_paths, deliver, with_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A library averages by itself, and so learns the noise between scans.
-_SCANS = {name: option for name, option in _SPECTRA.items() if name != "average"}
+_SCANS = {name: option for name, option in SPECTRA.items() if name != "average"}
 
 LibraryFile = Annotated[Path, typer.Argument(metavar="LIBRARY", help="The library's file.")]
 Scans = Annotated[
@@ -27,7 +27,7 @@ TableFile = Annotated[
 
 def reads_scans(command: Callable[..., None]) -> Callable[..., None]:
     """`reads_data` without the options of preprocessing, which a library brings with it."""
-    return _with_options(command, {"Reading": _READING, "Spectra": _SCANS})
+    return with_options(command, {"Reading": READING, "Spectra": _SCANS})
 
 
 def check_files(

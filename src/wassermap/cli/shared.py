@@ -32,7 +32,7 @@ Standardize = Annotated[
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives the same map.")]
 
 # Each option is a keyword of the library: its type, the word for its value, and its help.
-_READING = {
+READING = {
     "id_column": (str, "NAME", "The column that holds the IDs."),
     "drop": (list[str], "NAMES", "Columns to keep out of the features; * matches anything."),
     "meta": (Path, "FILE", "A sheet of metadata to join by ID."),
@@ -46,7 +46,7 @@ _READING = {
     "separator": (str, "MARK", "What separates cells: , ; | tab or space."),
     "decimal": (str, "MARK", "The decimal mark: . or ,"),
 }
-_SPECTRA = {
+SPECTRA = {
     "unit": (str, "nm|um|cm-1", "The unit of the axis, if the files do not say."),
     "quantity": (str, "NAME", "absorbance, transmittance, reflectance or intensity, likewise."),
     "block": (str, "NAME", "The block of an OPUS file, such as reflectance."),
@@ -69,8 +69,8 @@ _RECIPE = {
     "order": (int, "DEGREE", "The Savitzky-Golay polynomial (2)."),
 }
 _PANELS: dict[str, dict[str, Any]] = {
-    "Reading": _READING,
-    "Spectra": _SPECTRA,
+    "Reading": READING,
+    "Spectra": SPECTRA,
     "Preprocessing of spectra, in this order": _RECIPE,
 }
 
@@ -87,16 +87,16 @@ def _parameter(panel: str, name: str, kind: Any, value: str, text: str) -> inspe
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options above. It receives them as `reading` and `recipe`."""
-    return _with_options(command, _PANELS)
+    return with_options(command, _PANELS)
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options for plain tables, as `reading`."""
-    options = {name: option for name, option in _READING.items() if not name.startswith("meta")}
-    return _with_options(command, {"Reading": options})
+    options = {name: option for name, option in READING.items() if not name.startswith("meta")}
+    return with_options(command, {"Reading": options})
 
 
-def _with_options(
+def with_options(
     command: Callable[..., None], panels: dict[str, dict[str, Any]]
 ) -> Callable[..., None]:
     own = inspect.signature(command).parameters
@@ -106,7 +106,7 @@ def _with_options(
         def take(names: Iterable[str]) -> dict[str, Any]:
             return {name: value for name in names if (value := given.pop(name, None)) is not None}
 
-        given["reading"] = take([*_READING, *_SPECTRA])
+        given["reading"] = take([*READING, *SPECTRA])
         if "recipe" in own:
             given["recipe"] = _recipe(take(_RECIPE))
         command(*arguments, **given)

@@ -102,7 +102,7 @@ def read(path: Path) -> Contents:
             if document["version"] > VERSION:
                 raise InputError(
                     f"{path} was written by a newer wassermap (format {document['version']}; this "
-                    f"one reads up to {VERSION}). Upgrade with: pip install -U wassermap"
+                    f"one reads up to {VERSION}). Install a newer version."
                 )
             members = [name for name in archive.namelist() if name != _DOCUMENT]
             arrays = {name: _read_array(archive, name) for name in members}

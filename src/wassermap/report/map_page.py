@@ -1,11 +1,9 @@
 """One offline page with an interactive map and its quality figures."""
 
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,8 +12,8 @@ from plotly.offline import get_plotlyjs
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
-from wassermap.io.write import atomic_write
 from wassermap.report.colours import MISSING, PLAIN, Classes, as_text, colouring, marker_size
+from wassermap.report.pages import write_page
 
 if TYPE_CHECKING:
     from wassermap.maps.quality import MapQuality
@@ -40,15 +38,11 @@ def write_map_page(
     points = np.asarray(embedding, dtype=float)
     if points.ndim != 2 or len(points) != len(samples.ids):
         raise InputError(f"A map of shape {points.shape} does not fit {len(samples.ids)} samples.")
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("wassermap.report", "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     # Pages get passed around, so they name the file but not the folders above it.
     title = Path(samples.source).name or Path(samples.source).resolve().name
-    page = templates.get_template("map.html").render(
+    write_page(
+        path,
+        "map.html",
         title=title,
         method=method,
         shape=points.shape,
@@ -57,10 +51,7 @@ def write_map_page(
         scores=_scores(quality, samples.label) if quality else [],
         data=_page_data(samples, points, quality),
         plotly=get_plotlyjs(),
-        version=version("wassermap"),
     )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
 
 
 def _scores(quality: "MapQuality", label: str | None) -> list[_Score]:

@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from wassermap.report.plots import _AXIS_TITLES
+from wassermap.report.plots import AXIS_TITLES
 from wassermap.spectra.axis import segments
 
 TARGET = "#111111"
@@ -56,7 +56,7 @@ def spectra_figure(
         ax.ticklabel_format(axis="y", scilimits=(-3, 4))
     figure.align_ylabels()
     gaps.xaxis.set_inverted(unit == "cm-1")
-    gaps.set_xlabel(_AXIS_TITLES.get(unit, "Axis"))
+    gaps.set_xlabel(AXIS_TITLES.get(unit, "Axis"))
     return _svg(figure)
 
 

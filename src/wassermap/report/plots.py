@@ -32,7 +32,7 @@ _CJK_FONTS = (
     "WenQuanYi Zen Hei",
     "Arial Unicode MS",
 )
-_AXIS_TITLES = {
+AXIS_TITLES = {
     "nm": "Wavelength (nm)",
     "um": "Wavelength (µm)",
     "cm-1": "Wavenumber (cm⁻¹)",
@@ -174,7 +174,7 @@ def plot_spectra(
         ax.autoscale()
         ax.margins(x=0.01)
         ax.xaxis.set_inverted(spectra.unit == "cm-1")  # as infrared spectra are printed
-        ax.set_xlabel(_AXIS_TITLES.get(spectra.unit, str(spectra.unit)), **verbatim())
+        ax.set_xlabel(AXIS_TITLES.get(spectra.unit, str(spectra.unit)), **verbatim())
         quantity = spectra.quantity or "signal"
         ax.set_ylabel(quantity[0].upper() + quantity[1:], wrap=True, **verbatim())
         ax.set_title((title + shown).strip(), loc="left")
