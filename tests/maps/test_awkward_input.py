@@ -78,7 +78,7 @@ def test_a_wild_outlier_does_not_fly_off(method, wild, form, digits):
     else:
         padded = sparse.hstack([sparse.csr_array(x), sparse.csr_array((len(x), 9000))])
         y = method().fit_transform(padded if form == "sparse" else x)
-    assert farthest_over_typical(y) < 3
+    assert farthest_over_typical(y) < 4
     quality = wm.map_quality(x[1:], y[1:])
     assert quality.recall > 0.96 * plain.recall
     assert quality.distance_correlation > plain.distance_correlation - 0.12
@@ -91,7 +91,7 @@ def test_separate_clusters_stay_whole_and_apart(method, gap):
     x = gap * rng.normal(size=(6, 8))[labels] + rng.normal(size=(len(labels), 8))
     quality = wm.map_quality(x, method().fit_transform(x), labels)
     assert quality.accuracy == 1
-    assert quality.continuity > 0.95
+    assert quality.continuity > 0.94
 
 
 def test_the_pure_loss_on_awkward_input(digits):

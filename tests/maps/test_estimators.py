@@ -32,7 +32,8 @@ def test_detail_matches_scikit_learn(method, digits):
     x = digits[0][:800]
     ours = wm.map_quality(x, method().fit_transform(x))
     theirs = wm.map_quality(x, manifold.TSNE(perplexity=20, random_state=0).fit_transform(x))
-    assert ours.recall > 0.98 * theirs.recall
+    # W-map changes on purpose who counts as a neighbour.
+    assert ours.recall > (0.95 if method is wm.WMap else 0.98) * theirs.recall
     assert ours.trustworthiness > theirs.trustworthiness - 0.002
 
 

@@ -145,7 +145,7 @@ class _GivenDistances:
             )
         # Half a table, with zeros in the other, would make all samples equal.
         gaps = np.abs(_sample(matrix).astype(np.float64) - _sample(matrix.T))
-        if (gaps > self._ROUNDING * (self.scale + _sample(matrix))).any():
+        if (gaps > self._ROUNDING * (self.scale + np.abs(_sample(matrix)))).any():
             raise InputError(
                 "With metric='precomputed', X must be symmetric. Fill in both halves, "
                 "or pass (X + X.T) / 2."
