@@ -18,7 +18,9 @@ from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dime
 from wassermap.evaluate.splits import grouped_folds
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
+from wassermap.maps.points import Dense
 from wassermap.maps.quality import map_quality
+from wassermap.maps.sketch import first_equal
 from wassermap.parameters import check_number
 from wassermap.progress import progress_bar
 
@@ -193,9 +195,7 @@ class _Trial:
 
 def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:
     """Groups, merged where they hold equal rows: a held-out copy would be classified for free."""
-    n = len(rows)
-    seen: dict[bytes, int] = {}
-    firsts = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(rows)]
+    n, firsts = len(rows), first_equal(Dense(rows))
     hubs = np.where(groups < 0, np.arange(n), n + groups)
     links = sparse.coo_array(
         (np.ones(2 * n), (np.tile(np.arange(n), 2), np.append(firsts, hubs))), (2 * n, 2 * n)
