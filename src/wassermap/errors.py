@@ -11,3 +11,7 @@ class ConvergenceError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """A solver stopped at the user's step limit, short of its tolerance."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs a package that is not installed. The message gives the command."""
