@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from wassermap.errors import ConvergenceError as ConvergenceError
     from wassermap.errors import ConvergenceWarning as ConvergenceWarning
     from wassermap.errors import InputError as InputError
+    from wassermap.errors import MissingExtraError as MissingExtraError
     from wassermap.evaluate.comparison import Comparison as Comparison
     from wassermap.evaluate.comparison import compare as compare
+    from wassermap.io.annotated import embed_anndata as embed_anndata
     from wassermap.io.read import read_metadata as read_metadata
     from wassermap.io.read import read_samples as read_samples
     from wassermap.io.read import read_spectra as read_spectra
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from wassermap.spectra.value_steps import Detrend as Detrend
     from wassermap.spectra.value_steps import SavitzkyGolay as SavitzkyGolay
     from wassermap.transport.line import wasserstein_1d as wasserstein_1d
+    from wassermap.transport.pairwise import pairwise_wasserstein as pairwise_wasserstein
     from wassermap.transport.result import Transport as Transport
     from wassermap.transport.solve import solve as solve
     from wassermap.transport.solve import solve_sample as solve_sample
@@ -63,6 +66,7 @@ _HOMES = {
     "LPP": "maps.lpp",
     "MSC": "spectra.value_steps",
     "MapQuality": "maps.quality",
+    "MissingExtraError": "errors",
     "NoSubstituteWarning": "library.findings",
     "ProbabilisticPCA": "maps.ppca",
     "Recipe": "spectra.recipe",
@@ -78,7 +82,9 @@ _HOMES = {
     "WtSNE": "maps.wtsne",
     "broken_swiss_roll": "maps.datasets",
     "compare": "evaluate.comparison",
+    "embed_anndata": "io.annotated",
     "map_quality": "maps.quality",
+    "pairwise_wasserstein": "transport.pairwise",
     "plot_map": "report.plots",
     "plot_plan": "report.plan_plot",
     "plot_spectra": "report.plots",

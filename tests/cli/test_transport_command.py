@@ -101,3 +101,10 @@ def test_the_plan_and_its_plot_are_written(run, reg):
 def test_no_input_is_overwritten(run):
     write(a="0.5\n0.5\n", b="0.5\n0.5\n")
     assert "never overwritten" in run("transport", "a.csv", "b.csv", "-o", "b.csv").error
+
+
+def test_the_plan_holds_no_traces_of_rounding(run):
+    write(a="0.1\n0.2\n0.7\n1\n", b="0.3\n0.7\n0.6\n0.4\n")
+    assert run("transport", "a.csv", "b.csv", "-o", "p.csv").error is None
+    rows = Path("p.csv").read_text().split()[1:]
+    assert rows == ["0,0,0.1", "1,0,0.2", "2,1,0.7", "3,2,0.6", "3,3,0.4"]

@@ -213,3 +213,14 @@ def test_random_layouts_give_back_the_spectra(write, seed):
     assert list(spectra.ids) == ids
     np.testing.assert_array_equal(spectra.axis, axis)
     np.testing.assert_array_equal(spectra.values, values)
+
+
+@pytest.mark.parametrize("read", [wm.read_spectra, wm.read_samples])
+@pytest.mark.parametrize("name", ["rows.csv", "columns.csv", "arrays.npz"])
+def test_a_stated_unit_never_overrules_the_files_own(tmp_path, read, name):
+    (tmp_path / "rows.csv").write_text("id,950 nm,952 nm,954 nm\na,1,2,4\nb,2,3,7\n")
+    (tmp_path / "columns.csv").write_text("Wavelength (nm),a\n950,0.1\n952,0.2\n954,0.4\n")
+    np.savez(tmp_path / "arrays.npz", X=np.eye(2, 3), axis=[950, 952, 954], unit="nm")
+    assert read(tmp_path / name, unit="nm").unit == "nm"
+    with pytest.raises(wm.InputError, match="states that its axis is in nm, not cm-1"):
+        read(tmp_path / name, unit="cm-1")

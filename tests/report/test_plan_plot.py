@@ -21,3 +21,11 @@ def test_the_figure_holds_the_plan_and_its_marginals(form, shape):
 def test_a_batch_is_refused():
     with pytest.raises(wm.InputError, match="one plan"):
         wm.plot_plan(wm.solve(np.ones((2, 3, 3))))
+
+
+def test_bins_are_named_by_their_ids():
+    ids = ["007", "$x$"], [f"L{k}" for k in range(300)]
+    main, left, *_ = wm.plot_plan(np.ones((2, 300)), ids=ids, figure=Figure()).axes
+    assert [label.get_text() for label in left.get_yticklabels()] == ids[0]
+    assert not any(label.get_parse_math() for label in left.get_yticklabels())
+    assert [label.get_text() for label in main.get_xticklabels()] == ["L0", "L100", "L200"]

@@ -119,3 +119,9 @@ def test_case_is_not_ignored_where_it_tells_ids_apart():
 def test_a_sheet_that_cannot_be_joined(spectra, ids, message):
     with pytest.raises(wm.InputError, match=message):
         spectra.join(pd.DataFrame({"id": ids, "fat": [1, 2]}))
+
+
+def test_scans_that_miss_the_sheet_get_the_pattern_that_would_match():
+    scans = wm.Spectra(np.eye(2, 3), [1, 2, 3], ids=["L_1-a", "L_1-b"])
+    with pytest.raises(wm.InputError, match=r'add --replicates "\{id\}-\*"'):
+        scans.join(pd.DataFrame({"id": ["L_1"], "sugar": [1.5]}))

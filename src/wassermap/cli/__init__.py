@@ -10,21 +10,26 @@ from wassermap.cli.classify import classify
 from wassermap.cli.compare import compare
 from wassermap.cli.convert import convert
 from wassermap.cli.demo import demo
+from wassermap.cli.distances import distances
 from wassermap.cli.embed import embed
+from wassermap.cli.interrupts import interruptible
 from wassermap.cli.library import library
 from wassermap.cli.substitute import substitute
 from wassermap.cli.transport import transport
-from wassermap.errors import InputError
+from wassermap.errors import ConvergenceError, InputError, MissingExtraError
+
+_EMBED_EXAMPLE = "Example: wassermap embed table.csv --label species -o map.csv --report map.html"
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
-app.command(no_args_is_help=True)(embed)
+app.command(no_args_is_help=True, epilog=_EMBED_EXAMPLE)(embed)
 app.command(no_args_is_help=True)(compare)
 app.command(no_args_is_help=True)(convert)
 app.add_typer(library, name="library")
 app.command(no_args_is_help=True)(substitute)
 app.command(no_args_is_help=True)(classify)
 app.command(no_args_is_help=True)(transport)
+app.command(no_args_is_help=True)(distances)
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,18 +46,29 @@ def _options(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Optimal transport, maps of high-dimensional data, and substitutes from spectra."""
+    """Optimal transport, maps of high-dimensional data, and substitutes from spectra.
+
+    Example: wassermap demo
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:
-        # The process is ours. Imports create many objects that live to its end, and
-        # searching them for garbage, on the way and at exit, would slow every short command.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+    """Run a command. Without `arguments`, it is that of the process, which is then ours to tune."""
+    if arguments is not None:
+        _run(arguments)
+        return
+    # Imports create many objects that live to the end, and searching them for garbage,
+    # on the way and at exit, would slow every short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    with interruptible():
+        _run(None)
+
+
+def _run(arguments: list[str] | None) -> None:
     try:
         app(arguments, prog_name="wassermap")
-    except InputError as error:
+    except (InputError, ConvergenceError, MissingExtraError) as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: there is not enough memory. Use fewer samples or features.")

@@ -21,7 +21,10 @@ def classify(
     ] = None,
     reading: dict[str, Any],
 ) -> None:
-    """Name the origin, or other class, of new scans, or say that it is none of these."""
+    """Name the origin, or other class, of new scans, or say that it is none of these.
+
+    Example: wassermap classify lots.wml new-scans/ -o origins.csv
+    """
     import wassermap as wm
     from wassermap.io.write import TABLE_ENDINGS
     from wassermap.report.findings_text import aligned

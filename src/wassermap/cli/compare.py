@@ -50,7 +50,7 @@ def compare(
     if samples.classes is None:
         say("There is no column of classes, so no classifier is tried. --label names one.")
     result = wm.compare(
-        samples.values,
+        samples.dense_values(),
         samples.classes,
         methods=methods,
         groups=samples.ids,
@@ -59,7 +59,7 @@ def compare(
         verbose=sys.stderr.isatty(),
     )
     deliver(result.summary.round(4).reset_index(), output)
-    say(*(f"{name}: {reason}" for name, reason in result.skipped.items()), *result.verdict)
+    say(*result.notes)
     if report is not None:
         column = samples.colour_column()
         color = None if column is None else samples.meta[column]

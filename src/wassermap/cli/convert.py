@@ -26,7 +26,10 @@ def convert(
     reading: dict[str, Any],
     recipe: "Recipe | None",
 ) -> None:
-    """Gather spectra into one table, with preprocessing and a plot if you wish."""
+    """Gather spectra into one table, with preprocessing and a plot if you wish.
+
+    Example: wassermap convert scans/ --snv -o spectra.csv --plot before-after.png
+    """
     from wassermap.io.read import read_spectra
     from wassermap.io.write import TABLE_ENDINGS, spectra_table
 

@@ -14,7 +14,10 @@ def demo(
         "wassermap-demo"
     ),
 ) -> None:
-    """Map handwritten digits, and find substitutes among simulated lots. Needs no download."""
+    """Map handwritten digits, and find substitutes among simulated lots. Needs no download.
+
+    Example: wassermap demo my-demo
+    """
     from wassermap.io.examples import write_digits
     from wassermap.library.simulated import PROPERTIES, write_example
 

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from wassermap.library.library import Library
     from wassermap.spectra.recipe import Recipe
 
-library = Typer(no_args_is_help=True, help="Build and keep up a library of lots.")
+library = Typer(
+    no_args_is_help=True,
+    help="Build and keep up a library of lots.\n\nExample: wassermap library info lots.wml",
+)
 
 Refit = Annotated[bool, Option("--refit", metavar=FLAG, help="Repeat the backtest and the fit.")]
 
@@ -45,7 +48,10 @@ def build(
     reading: dict[str, Any],
     recipe: "Recipe | None",
 ) -> None:
-    """Make a library from scans, and test on its own lots how best to search it."""
+    """Make a library from scans, and test on its own lots how best to search it.
+
+    Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
+    """
     import wassermap as wm
     from wassermap.io.read import input_files
     from wassermap.io.write import check_outputs
@@ -85,7 +91,10 @@ def add(
     refit: Refit = False,
     reading: dict[str, Any],
 ) -> None:
-    """Add lots. They are placed in the fitted space, unless you ask for a refit."""
+    """Add lots. They are placed in the fitted space, unless you ask for a refit.
+
+    Example: wassermap library add lots.wml new-scans/ --meta new-lots.xlsx
+    """
     import wassermap as wm
 
     drop_flagged = reading.pop("drop_flagged", False)
@@ -103,7 +112,10 @@ def remove(
     ids: Annotated[list[str], Argument(metavar="ID...", help="The lots to remove.")],
     refit: Refit = False,
 ) -> None:
-    """Remove lots."""
+    """Remove lots.
+
+    Example: wassermap library remove lots.wml L012 L013
+    """
     import wassermap as wm
 
     with wm.Library.edit(file) as lots:
@@ -115,7 +127,10 @@ def remove(
 
 @library.command(no_args_is_help=True)
 def refit(file: LibraryFile) -> None:
-    """Repeat the backtest and the fit on the present lots."""
+    """Repeat the backtest and the fit on the present lots.
+
+    Example: wassermap library refit lots.wml
+    """
     import wassermap as wm
 
     with wm.Library.edit(file) as lots:
@@ -125,7 +140,10 @@ def refit(file: LibraryFile) -> None:
 
 @library.command(no_args_is_help=True)
 def info(file: LibraryFile) -> None:
-    """Show what a library holds, and its backtest."""
+    """Show what a library holds, and its backtest.
+
+    Example: wassermap library info lots.wml
+    """
     import wassermap as wm
 
     _describe(wm.Library.load(file))

@@ -39,7 +39,7 @@ READING = {
     "meta_sheet": (str, "NAME", "The sheet of the --meta workbook."),
     "meta_id": (str, "NAME", "The ID column of the --meta sheet."),
     "sheet": (str, "NAME", "The sheet of a workbook."),
-    "array": (str, "NAME", "The matrix of an npz or MATLAB file."),
+    "array": (str, "NAME", "The matrix of an npz, MATLAB or h5ad file, such as X_pca."),
     "layout": (str, "rows|columns", "Where each sample lies."),
     "header": (bool, FLAG, "Whether a row names the columns."),
     "encoding": (str, "NAME", "The encoding of a text file, such as gbk."),

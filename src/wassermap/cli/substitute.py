@@ -47,13 +47,22 @@ def substitute(
     ] = None,
     reading: dict[str, Any],
 ) -> None:
-    """Find the lots that could replace a lot of the library, or a newly scanned one."""
+    """Find the lots that could replace a lot of the library, or a newly scanned one.
+
+    Example: wassermap substitute lots.wml L007 --where "stock>=200" --report panel.html
+    """
     import wassermap as wm
     from wassermap.io.write import TABLE_ENDINGS
     from wassermap.report.findings_text import search_notes, search_text
 
     library = wm.Library.load(file)
     scans = _scans_named(targets, list(library.spectra.ids))
+    if scans is None and reading:
+        raise InputError(
+            f"--{next(iter(reading)).replace('_', '-')} says how to read new scans, but the target "
+            "is a lot of the library. Leave it out. To change what the library knows of its lots, "
+            "use: wassermap library add --replace"
+        )
     tables = [(path, TABLE_ENDINGS) for path in (output, blend_output, left_out)]
     check_files(file, scans, reading, *tables, (report, (".html", ".htm")))
     search = library.search(

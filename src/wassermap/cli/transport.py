@@ -78,5 +78,5 @@ def transport(
     if plot:
         from wassermap.report.plan_plot import save_plan_plot
 
-        save_plan_plot(plot, result, (first.name, second.name))
+        save_plan_plot(plot, result, names=(first.name, second.name), ids=(a.ids, b.ids))
         say(f"Wrote {plot}")

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
 from wassermap.arrays import Floats, Ints
+from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
@@ -30,7 +31,7 @@ _FOLDS = 4
 _KS = (5, 10, 20, 50, 100)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What `compare` found.
 
@@ -49,6 +50,13 @@ class Comparison:
     accuracy: pd.DataFrame
     seconds: dict[str, float]
     skipped: dict[str, str]
+
+    def __repr__(self) -> str:
+        table = self.summary.to_string(float_format="{:.3f}".format, na_rep="", index_names=False)
+        return "\n".join([table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return card("Methods compared", self.notes, self.summary.round(3))
 
     @property
     def mean_accuracy(self) -> pd.Series:
@@ -79,10 +87,15 @@ class Comparison:
         return verdict(self.summary, RAW, self.n_classified)
 
     @property
+    def notes(self) -> list[str]:
+        """Why methods were skipped, and then the verdict."""
+        return [*(f"{name}: {reason}" for name, reason in self.skipped.items()), *self.verdict]
+
+    @property
     def n_classified(self) -> int:
-        return int(self.accuracy[self.accuracy["method"] == RAW]["n_held"].sum()) // len(
-            CLASSIFIERS
-        )
+        """The number of samples that the accuracy rests on."""
+        held = self.accuracy[self.accuracy["method"] == RAW]["n_held"]
+        return int(held.sum()) // len(CLASSIFIERS)
 
 
 def compare(

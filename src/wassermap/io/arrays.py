@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.lib import format as npy
 
 from wassermap.errors import InputError
-from wassermap.io.guard import check_bytes, damaged
+from wassermap.io.guard import check_unpacked, damaged
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples
 from wassermap.spectra.axis import check_size
@@ -26,21 +26,21 @@ _AXIS_NAME = re.compile(r"axis|^wave|^[wv]n?$|^x$", re.IGNORECASE)
 _NUMBERS = "biuf"
 
 
-def _read_npy(file: IO[bytes], size: int, path: Path) -> np.ndarray | None:
+def read_npy(file: IO[bytes], size: int, path: Path) -> np.ndarray | None:
     """The array, or None if it is pickled: unpickling would run code from the file."""
     is_first_version = npy.read_magic(file) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
         return None
-    _check_shape(shape, path)
+    check_shape(shape, path)
     if math.prod(shape) * dtype.itemsize > size:
         raise damaged(path, f"it declares an array of shape {shape} but does not hold it")
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
 
-def _check_shape(shape: tuple[int, ...], path: Path) -> None:
+def check_shape(shape: tuple[int, ...], path: Path) -> None:
     check_size(math.prod(shape[:1]), math.prod(shape[1:]), str(path))
 
 
@@ -49,14 +49,14 @@ def read_numpy(path: Path) -> tuple[Arrays, list[str]]:
     found = {}
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
-            found["X"] = _read_npy(file, path.stat().st_size, path)
+            found["X"] = read_npy(file, path.stat().st_size, path)
     else:
         with zipfile.ZipFile(path) as archive:
-            check_bytes(sum(part.file_size for part in archive.infolist()), path)
+            check_unpacked(archive, path)
             for part in archive.infolist():
                 with archive.open(part) as member:
                     name = part.filename.removesuffix(".npy")
-                    found[name] = _read_npy(member, part.file_size, path)
+                    found[name] = read_npy(member, part.file_size, path)
     arrays = {name: array for name, array in found.items() if array is not None}
     if len(arrays) == len(found):
         return arrays, []
@@ -75,7 +75,7 @@ def read_matlab(path: Path) -> tuple[Arrays, list[str]]:
         if matlab.matfile_version(file)[0] == 2:
             raise InputError(f"{path} is a MATLAB v7.3 file. Save it with save(name, '-v7').")
         for _, shape, _ in matlab.whosmat(file):
-            _check_shape(shape, path)
+            check_shape(shape, path)
         variables = matlab.loadmat(file, simplify_cells=True)
     visible = ((name, value) for name, value in variables.items() if not name.startswith("__"))
     return dict(leaf for name, value in visible for leaf in _leaves(name, value)), []
@@ -86,6 +86,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         for field, inner in value.items():
             yield from _leaves(f"{name}.{field}", inner)
     elif hasattr(value, "toarray"):
+        check_size(value.shape[0], value.shape[1], f"The sparse matrix '{name}'")
         yield name, value.toarray()
     elif not isinstance(value, list):
         array = np.asarray(value)
@@ -155,7 +156,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
             meta |= {f"{other} {k}": column for k, column in enumerate(array.T, 1)}
     id_name = _id_name(list(meta), options.id_column, source)
     ids = text_ids(meta.pop(id_name).tolist()) if id_name else numbered(len(values))
-    _check_finite(values, ids, f"{source}, array '{name}'")
+    check_finite(values, ids, f"{source}, array '{name}'")
     return Samples(
         source=source,
         values=values,
@@ -166,7 +167,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
         meta=pd.DataFrame(meta, index=range(len(values))),
         label="y" if "y" in meta else None,
         axis=axis,
-        unit=options.unit or unit_in(texts.get("unit", axis_name or "")),
+        unit=unit_in(texts.get("unit", axis_name or "")) or options.unit,
         quantity=options.quantity or quantity_in(texts.get("quantity", name)),
         notes=tuple(notes),
     )
@@ -186,10 +187,17 @@ def _id_name(names: list[str], wanted: str | None, source: str) -> str | None:
     return next((n for n in names if names_id(n.rpartition(".")[2].removesuffix("s"))), None)
 
 
-def _check_finite(values: np.ndarray, ids: np.ndarray, place: str) -> None:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(
-            f"{place}, row {row + 1} (sample '{ids[row]}'), column {column + 1}: "
-            f"{values[row, column]} is not a finite number. Correct it or delete the row."
-        )
+def check_finite(values: Any, ids: np.ndarray, place: str) -> None:
+    """`values` is an array or a CSR array."""
+    stored = values if isinstance(values, np.ndarray) else values.data
+    if stored.dtype.kind != "f" or np.isfinite(stored).all():
+        return
+    first = np.argmin(np.isfinite(stored))
+    if stored is values:
+        row, column = np.unravel_index(first, values.shape)
+    else:
+        row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
+    raise InputError(
+        f"{place}, row {row + 1} (sample '{ids[row]}'), column {column + 1}: "
+        f"{stored.flat[first]} is not a finite number. Correct it or delete the row."
+    )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -15,22 +14,12 @@ from wassermap.io.table import Table
 from wassermap.spectra.headings import AxisRun, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, unit_in
-from wassermap.spectra.wording import find_name, listing
+from wassermap.spectra.wording import find_name, listing, select_names
 
 
 def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
-    """The columns meant by names, comma-separated names, or patterns such as "pixel*"."""
     titles = [table.title(column) for column in table.columns]
-    folded = [title.casefold() for title in titles]
-    chosen: set[int] = set()
-    for entry in wanted:
-        for name in [entry] if entry.casefold() in folded else entry.split(","):
-            pattern = name.strip().casefold()
-            matches = [k for k, title in enumerate(folded) if fnmatchcase(title, pattern)]
-            if pattern in folded or not matches:
-                matches = [find_name(name, titles, "column", table.source)]
-            chosen.update(table.columns[k] for k in matches)
-    return sorted(chosen)
+    return [table.columns[k] for k in select_names(wanted, titles, "column", table.source)]
 
 
 def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:
@@ -146,7 +135,7 @@ def row_samples(
         id_name="id" if id_column is None else table.names[id_column] or "id",
         meta=table.metadata(others),
         axis=run.points if run else None,
-        unit=options.unit or unit,
+        unit=unit or options.unit,
         quantity=options.quantity or quantity,
         notes=(*table.notes, id_note),
     )

@@ -12,6 +12,7 @@ from charset_normalizer import from_bytes
 from wassermap.errors import InputError
 from wassermap.io.grid import Grid, count_numbers, spread
 from wassermap.io.options import SEPARATORS, ReadOptions
+from wassermap.spectra.axis import MAX_VALUES, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
 _ENCODING_FIX = "Save it as UTF-8, or name its encoding, as in --encoding gbk."
@@ -44,6 +45,7 @@ def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
 
 
 def read_text_grid(path: Path, options: ReadOptions) -> Grid:
+    _check_expected_size(path, options)
     lines, encoding = read_lines(path, options.encoding)
     if lines and re.fullmatch(r'"?sep=.?"?', lines[0], re.IGNORECASE):  # a hint for Excel
         lines[0] = ""
@@ -59,6 +61,17 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
             line = "\t".join(line.split())
         grid.add(number, line)
     return grid
+
+
+def _check_expected_size(path: Path, options: ReadOptions) -> None:
+    """Judge a huge table by its start, since counting its cells would take gigabytes."""
+    if (size := path.stat().st_size) <= MAX_VALUES:
+        return
+    with path.open("rb") as file:
+        lines = file.read(_SAMPLE_BYTES).decode("latin-1").splitlines()
+    separator = (options.separator or _separator(lines)).strip(" ") or None
+    width = sum(len(line.split(separator)) for line in lines) / len(lines)
+    check_size(len(lines) * size / _SAMPLE_BYTES, width, f"{path}, judging by its start")
 
 
 def _unquoted(line: str, following: Iterator[str], separator: str, grid: Grid, number: int) -> str:

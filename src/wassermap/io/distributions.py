@@ -47,7 +47,7 @@ def read_distribution(
 ) -> Distribution:
     """One row or one column of numbers is a histogram, unless `points`; other tables are points."""
     samples = _read_numbers(path, options)
-    names, values = list(samples.features), samples.values.astype(float)
+    names, values = list(samples.features), samples.dense_values().astype(float)
     if weights is None and not points:
         columns = [*names, *samples.meta.columns]
         weights = next((name for name in columns if name.casefold() in _WEIGHT_NAMES), None)
@@ -104,7 +104,7 @@ def _check_no_bin_is_lost(table: Table) -> None:
 
 
 def _histogram(samples: Samples, masses: np.ndarray) -> Distribution:
-    in_a_row = len(samples.values) < len(masses)
+    in_a_row = len(samples.ids) < len(masses)
     axis = samples.axis if in_a_row and samples.axis is not None else np.arange(len(masses))
     ids = samples.ids if samples.has_ids and not in_a_row else np.char.mod("%.12g", axis)
     description = f"a histogram of {count(len(masses), 'bin')} at {axis[0]:g} to {axis[-1]:g}"
@@ -187,8 +187,12 @@ def check_plan_fits(a: Distribution, b: Distribution, reg: float) -> None:
 
 
 def plan_table(result: Transport, a: Distribution, b: Distribution, reg: float) -> pd.DataFrame:
-    """One row for each pair that carries mass."""
+    """One row for each pair that carries mass, without the traces that rounding leaves."""
     plan = result.plan if reg else result.sparse_plan
     sources, targets = plan.nonzero()
     masses = plan[sources, targets]
+    if not reg:
+        is_real = masses > 1e-12 * np.minimum(a.weights[sources], b.weights[targets])
+        sources, targets, masses = sources[is_real], targets[is_real], masses[is_real]
+    masses = np.array([float(f"{mass:.12g}") for mass in masses.tolist()])
     return pd.DataFrame({"source": a.ids[sources], "target": b.ids[targets], "mass": masses})

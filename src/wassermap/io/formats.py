@@ -10,6 +10,7 @@ from wassermap.io.arrays import array_samples, read_matlab, read_numpy
 from wassermap.io.columns import numeric_columns, row_samples
 from wassermap.io.delimited import read_text_grid
 from wassermap.io.guard import check_file, reading
+from wassermap.io.h5ad import read_h5ad
 from wassermap.io.instrument import scan_ids
 from wassermap.io.jcamp import read_jcamp
 from wassermap.io.layout import find_table
@@ -30,6 +31,7 @@ _ENDINGS = {
     "an Excel workbook": r"xls[xm]",
     "NumPy arrays": r"np[yz]",
     "a MATLAB file": r"mat",
+    "AnnData": r"h5ad",
     "JCAMP-DX": r"j?dx|jcm|jcamp",
     "SPC": r"spc",
     "OMNIC": r"sp[ag]",
@@ -61,7 +63,7 @@ def format_of(path: Path) -> str:
         return "a table"
     raise InputError(
         f"{path}: files that end in {path.suffix} are not read. Save it as CSV or xlsx; "
-        "npy, npz, mat, JCAMP-DX, SPC, OMNIC and OPUS files work too."
+        "npy, npz, mat, h5ad, JCAMP-DX, SPC, OMNIC and OPUS files work too."
     )
 
 
@@ -107,6 +109,11 @@ def _has_axis(table: Table) -> bool:
 def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
     """The spectra of one file, in as many parts as it has axes."""
     kind = format_of(path)
+    if kind == "AnnData":
+        raise InputError(
+            f"{path}: AnnData is not read as spectra. Map it without the options for spectra, "
+            "or save adata.to_df() as CSV."
+        )
     with reading(path, kind):
         if kind in INSTRUMENT_READERS:
             return [with_stated(part, options) for part in INSTRUMENT_READERS[kind](path, options)]
@@ -153,6 +160,8 @@ def read_file_samples(
     """The samples of a table or of a file of arrays."""
     kind = format_of(path)
     with reading(path, kind):
+        if kind == "AnnData":
+            return read_h5ad(path, options, features)
         if kind in _ARRAY_READERS:
             if features or options.drop:
                 raise InputError("--features and --drop need a table with named columns.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import ZipFile
 
 from wassermap.errors import InputError
 
@@ -10,7 +11,7 @@ MAX_FILE_BYTES = 8 * 2**30
 MAX_FILES = 200_000
 
 
-def check_file(path: Path) -> None:
+def check_file(path: Path, limit: float = MAX_FILE_BYTES) -> None:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     if not path.is_file():
@@ -18,15 +19,19 @@ def check_file(path: Path) -> None:
     size = path.stat().st_size
     if size == 0:
         raise InputError(f"{path}: the file is empty. Export it again.")
-    check_bytes(size, path)
+    check_bytes(size, path, limit)
 
 
-def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
+def check_bytes(size: int, path: Path, limit: float = MAX_FILE_BYTES) -> None:
     if size > limit:
         raise InputError(
             f"{path}: its {size / 2**20:,.0f} MiB of content are above the limit of "
             f"{limit / 2**20:,.0f} MiB. Split the file."
         )
+
+
+def check_unpacked(archive: ZipFile, path: Path, limit: float = MAX_FILE_BYTES) -> None:
+    check_bytes(sum(part.file_size for part in archive.infolist()), path, limit)
 
 
 def damaged(path: Path, reason: str) -> InputError:

@@ -21,7 +21,7 @@ class ReadOptions:
     layout : "rows" or "columns", where each sample or spectrum lies
     header : whether the table has a row of column names
     sheet : the sheet of a workbook
-    array : the matrix of an npz or MATLAB file
+    array : the matrix of an npz, MATLAB or h5ad file, such as "X_pca"
     block : the block of an OPUS file, such as "absorbance"
     encoding, separator, decimal : of a text file
     unit, quantity : of spectra whose files do not state them

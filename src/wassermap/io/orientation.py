@@ -116,7 +116,7 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     return Spectra(
         values,
         axis,
-        unit=options.unit or unit_in(table.heading(axis_column)) or unit,
+        unit=unit_in(table.heading(axis_column)) or unit or options.unit,
         quantity=with_scale(quantity, values),
         ids=[stem] if len(chosen) == 1 else _column_ids(table, chosen, stem),
         meta=_metadata_rows(above, axis_column, chosen) if top else None,

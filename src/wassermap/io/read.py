@@ -63,10 +63,10 @@ def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
     return spectra
 
 
-def _check_stated(spectra: Spectra, options: ReadOptions, path: Path) -> None:
-    if options.unit and spectra.unit != options.unit and not path.is_dir():
+def _check_stated(data: Spectra | Samples, options: ReadOptions, path: Path) -> None:
+    if options.unit and data.unit not in (None, options.unit) and not path.is_dir():
         raise InputError(
-            f"{path} states that its axis is in {spectra.unit}, not {options.unit}. "
+            f"{path} states that its axis is in {data.unit}, not {options.unit}. "
             "Leave out --unit; --to-unit converts an axis."
         )
 
@@ -107,6 +107,7 @@ def read_samples(
         samples = Samples.from_spectra(spectra, str(path))
     else:
         samples = read_file_samples(path, settings, label, features)
+        _check_stated(samples, settings, path)
         _check_scale(samples, samples.axis, samples.source)
         if settings.meta is not None:
             meta, unmatched = _joined(samples.ids, samples.meta, settings.meta, settings)

@@ -1,11 +1,15 @@
 """What a map is made from: features, with the IDs and the metadata that go with them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from wassermap.display import card
 from wassermap.errors import InputError
+from wassermap.spectra.axis import check_size
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span, with_scale
@@ -18,13 +22,14 @@ def names_label(name: str) -> bool:
     return name.casefold() in _LABEL_NAMES
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Samples:
     """Rows of features read from a file.
 
     Attributes
     ----------
-    values : (n, p) array, in the number type of the file
+    values : (n, p) array, in the number type of the file. A large sparse matrix of an h5ad file
+        stays a SciPy CSR array
     features : the names of the p columns
     ids, id_name : text IDs, and the name of their column
     has_ids : False where the file has no IDs and the samples were numbered
@@ -35,7 +40,7 @@ class Samples:
     """
 
     source: str
-    values: np.ndarray
+    values: Any
     features: tuple[str, ...]
     ids: np.ndarray
     id_name: str = "id"
@@ -49,6 +54,7 @@ class Samples:
 
     @classmethod
     def from_spectra(cls, spectra: Spectra, source: str) -> "Samples":
+        """The points of the axis become the features. `source` names them in messages."""
         return cls(
             source=source,
             values=spectra.values,
@@ -61,7 +67,21 @@ class Samples:
             notes=spectra.notes,
         )
 
+    def __repr__(self) -> str:
+        return f"<Samples: {self._size()}, from {self.source}>"
+
+    def _repr_html_(self) -> str:
+        return card(f"Samples from {self.source}", self.summary(), self._table())
+
+    def dense_values(self) -> np.ndarray:
+        """`values` as a NumPy array."""
+        if not sparse.issparse(self.values):
+            return self.values
+        check_size(len(self.ids), len(self.features), f"{self.source}, as dense rows")
+        return self.values.toarray()
+
     def to_spectra(self) -> Spectra:
+        """The samples as Spectra, if their features are the points of an axis."""
         if self.axis is None:
             raise InputError(f"{self.source}: the features are not the points of an axis.")
         return Spectra(
@@ -102,8 +122,17 @@ class Samples:
         return replace(self, meta=self.meta.assign(**{label: self.ids}), label=label)
 
     def standardized(self) -> "Samples":
-        """Every feature with mean 0 and standard deviation 1. A constant one becomes 0."""
-        values = self.values.astype(np.result_type(self.values, np.float32))
+        """Every feature with mean 0 and standard deviation 1. A constant one becomes 0.
+
+        Sparse rows are only scaled, which gives the same Euclidean distances.
+        """
+        values = self.values.astype(np.result_type(self.values.dtype, np.float32))
+        if sparse.issparse(values):
+            from sklearn.preprocessing import StandardScaler
+
+            values = StandardScaler(with_mean=False, copy=False).fit_transform(values)
+            note = "Gave every feature the same spread. Sparse rows are not centred."
+            return replace(self, values=values, notes=(*self.notes, note))
         varies = values.max(axis=0) > values.min(axis=0)
         values -= values.mean(axis=0, dtype=float)
         deviation = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=float) / len(values))
@@ -118,8 +147,7 @@ class Samples:
             used = f"{', '.join(self.features[:4])} ... {self.features[-1]}"
         else:
             used = ", ".join(self.features)
-        size = f"{count(len(self.values), 'sample')} with {count(len(self.features), 'feature')}"
-        lines = [f"{size}: {used}.", *self.notes]
+        lines = [f"{self._size()}: {used}.", *self.notes]
         if self.label is not None:
             lines.append(f"The label is '{self.label}'.")
         if others := [name for name in self.meta.columns if name != self.label]:
@@ -132,10 +160,17 @@ class Samples:
             raise InputError(f"The map has {len(embedding)} rows for {len(self.ids)} samples.")
         if (embedding == (single := embedding.astype(np.float32))).all():
             embedding = single  # written with 8 digits, where 17 would add nothing
-        table = self.meta.copy()
-        table.insert(0, unused_name(self.id_name, table.columns), self.ids)
+        table = self._table()
         for dimension, coordinates in enumerate(embedding.T, 1):
             name = f"map_{dimension}"
             table = table.rename(columns={name: unused_name(name, table.columns)})
             table[name] = coordinates
         return table
+
+    def _table(self) -> pd.DataFrame:
+        table = self.meta.copy()
+        table.insert(0, unused_name(self.id_name, table.columns), self.ids)
+        return table
+
+    def _size(self) -> str:
+        return f"{count(len(self.ids), 'sample')} with {count(len(self.features), 'feature')}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wassermap.io.grid import Grid
-from wassermap.io.guard import check_bytes
+from wassermap.io.guard import check_unpacked
 from wassermap.io.numbers import is_ambiguous
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.wording import find_name
@@ -21,7 +21,7 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(part.file_size for part in archive.infolist()), path, _MAX_UNPACKED_BYTES)
+        check_unpacked(archive, path, _MAX_UNPACKED_BYTES)
     # openpyxl warns of styles and extensions that it does not keep; only values matter here.
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)

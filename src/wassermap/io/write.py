@@ -4,8 +4,9 @@ import os
 import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,8 +30,20 @@ def _cannot_write(path: StrPath, error: OSError) -> InputError:
     )
 
 
+def _draft_name(target: Path, token: str) -> str:
+    # A checksum, since the target's own name may be as long as a name can be.
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}-{token}.part"
+
+
 def _draft_beside(target: Path) -> Path:
-    return target.with_name(f".{secrets.token_hex(6)}.part")
+    return target.with_name(_draft_name(target, secrets.token_hex(6)))
+
+
+def remove_drafts(target: Path) -> None:
+    """Delete what killed writers of `target` left. No other may be at work."""
+    for draft in target.parent.glob(_draft_name(target, "*")):
+        with suppress(OSError):  # it is another user's
+            draft.unlink()
 
 
 def check_ending(path: Path, endings: Sequence[str]) -> None:
@@ -61,8 +74,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
 
 
 @contextmanager
-def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete."""
+def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and, if `durable`, on disk."""
     target = Path(path).expanduser().resolve()
     draft = _draft_beside(target)
     try:
@@ -70,8 +83,9 @@ def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         raise _cannot_write(path, error) from None

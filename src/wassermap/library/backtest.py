@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from wassermap.display import card
 from wassermap.library.spaces import SPACES, Choice
 from wassermap.library.trial import AVERAGE, RANDOM, Losses
 
@@ -46,11 +47,15 @@ class Backtest:
         return cls(None, table, None, None, None, {}, None, [note])
 
     def __repr__(self) -> str:
-        marked = self.table.dropna(axis=1, how="all").assign(
-            chosen=np.where(self.table["chosen"], "yes", "")
-        )
-        table = marked.to_string(index=False, float_format="{:.2f}".format, na_rep="")
+        table = self._marked().to_string(index=False, float_format="{:.2f}".format, na_rep="")
         return "\n".join([table, *self.notes] if self.basis else self.notes)
+
+    def _repr_html_(self) -> str:
+        return card("Backtest", self.notes, self._marked().round(2))
+
+    def _marked(self) -> pd.DataFrame:
+        marks = np.where(self.table["chosen"], "yes", "")
+        return self.table.dropna(axis=1, how="all").assign(chosen=marks)
 
 
 class Judge:

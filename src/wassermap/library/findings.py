@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from wassermap.display import card
 from wassermap.library.storage import Contents
 from wassermap.library.targets import Targets
 from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.wording import count, listing
 
 CLOSE, TOO_FAR, OUTSIDE, NONE_LEFT = "close", "too far", "outside the library", "no lot qualifies"
 
@@ -30,6 +32,12 @@ class Blend:
     def parts(self) -> list[str]:
         parts = zip(whole_percents(self.shares), self.ids, strict=True)
         return [f"{percent}% {name}" for percent, name in parts]
+
+    def describe(self) -> str:
+        if len(self.rows) == 1:
+            return f"No blend is clearly better than {self.ids[0]} alone."
+        verdict = "close" if self.verdict == CLOSE else "still too far"
+        return f"Best blend: {' + '.join(self.parts())} ({verdict}, at {self.distance:.3g})."
 
 
 def whole_percents(shares: np.ndarray) -> np.ndarray:
@@ -60,7 +68,7 @@ class Finding:
     blend: Blend | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Search:
     """A `Finding` for each target. `reach` is the greatest distance that counts as close."""
 
@@ -69,6 +77,16 @@ class Search:
     findings: list[Finding]
     reach: float
     conditions: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Search: {listing((finding.headline for finding in self.findings), 3)}>"
+
+    def _repr_html_(self) -> str:
+        lines = [
+            f"{found.headline}. {found.explanation} {found.blend.describe() if found.blend else ''}"
+            for found in self.findings
+        ]
+        return card(f"Substitutes for {count(len(self.findings), 'lot')}", lines, self.hits())
 
     def hits(self) -> pd.DataFrame:
         """A row for each hit. A target for which no lot qualifies has one row, without an ID."""

@@ -1,5 +1,6 @@
 """The Library: what users call."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.io.guard import check_file
 from wassermap.io.options import StrPath, as_names
@@ -81,6 +83,7 @@ class Library:
 
     @classmethod
     def load(cls, path: StrPath) -> "Library":
+        """Read a file that `save` or `wassermap library build` wrote."""
         return cls(storage.read(Path(path).expanduser()))
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
@@ -96,7 +99,7 @@ class Library:
     def edit(cls, path: StrPath) -> Iterator["Library"]:
         """Load a library and save it at the end of the block, while other writers wait."""
         path = Path(path).expanduser()
-        check_file(path)
+        check_file(path, math.inf)
         with storage.locked(path):
             library = cls.load(path)
             yield library
@@ -109,10 +112,12 @@ class Library:
 
     @property
     def properties(self) -> list[str]:
+        """The columns of the metadata that are chemistry."""
         return list(self._contents.settings.properties)
 
     @property
     def label(self) -> str | None:
+        """The column of classes."""
         return self._contents.settings.label
 
     @property
@@ -122,6 +127,7 @@ class Library:
 
     @property
     def backtest(self) -> Backtest:
+        """How well each space did on held-out lots."""
         return self._contents.fit.backtest
 
     @property
@@ -138,6 +144,9 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<Library: {len(self):,} lots, {self._contents.fit.description}>"
+
+    def _repr_html_(self) -> str:
+        return card("Library", self.summary()) + self.backtest._repr_html_()
 
     def read_scans(self, path: StrPath, **options: Any) -> Spectra:
         """`read_spectra`, with scans grouped as the library's were, if their names fit."""
@@ -162,6 +171,7 @@ class Library:
         )
 
     def remove(self, ids: str | Sequence[str]) -> None:
+        """Take lots out, by their IDs."""
         gone = self._contents.lots.rows_named(id_list(ids))
         check_size(len(self) - len(gone))
         self._contents = without_lots(self._contents, gone)

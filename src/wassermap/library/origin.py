@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
 from wassermap.evaluate.splits import grouped_folds
@@ -102,13 +103,20 @@ class LotClassifier:
         return pd.DataFrame({"id": lots.spectra.ids, **columns})
 
     def __repr__(self) -> str:
-        sizes = self.confusion.sum(axis=1)
         with pd.option_context("display.unicode.east_asian_width", True):
-            return (
-                f"{CLASSIFIERS[self.method]} gave {self.accuracy:.1%} of {sizes.sum():,} held-out "
-                f"lots their own {self._library.settings.label}; always naming the largest class "
-                f"would give {sizes.max() / sizes.sum():.1%}.\n{self.confusion.to_string()}"
-            )
+            return f"{self._record()}\n{self.confusion.to_string()}"
+
+    def _repr_html_(self) -> str:
+        lines = ["Rows are the true classes, and columns the classes given.", self._record()]
+        return card("Classifier", lines, self.confusion)
+
+    def _record(self) -> str:
+        sizes = self.confusion.sum(axis=1)
+        return (
+            f"{CLASSIFIERS[self.method]} gave {self.accuracy:.1%} of {sizes.sum():,} held-out "
+            f"lots their own {self._library.settings.label}; always naming the largest class "
+            f"would give {sizes.max() / sizes.sum():.1%}."
+        )
 
 
 def _scan_noise(library: Contents, model: _Model) -> float:

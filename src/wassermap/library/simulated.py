@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wassermap.errors import InputError
+from wassermap.io.examples import write_examples
 from wassermap.io.write import table_text
 from wassermap.spectra.spectra import Spectra
 
@@ -66,20 +66,12 @@ def write_example(folder: Path) -> Path:
     foreign_band = 0.05 * np.exp(-(((new.axis - 6000) / 60) ** 2))
     new = new.replace(values=new.values + np.outer(new.ids == "N003", foreign_band))
     sheet = scans.meta.set_axis(pd.Index(scans.ids, name="lot")).reset_index().drop_duplicates()
-    files = {folder / "lots.csv": table_text(sheet)}
+    files = {"lots.csv": table_text(sheet)}
     for name, spectra in ("scans", scans), ("new-scans", new):
         points = [f"{point:g}" for point in spectra.axis]
         for row, (lot, values) in enumerate(zip(spectra.ids, spectra.values, strict=True)):
             lines = map("{},{:.6f}\n".format, points, values.tolist())
-            path = folder / name / f"{lot}_{row % 3 + 1}.csv"
+            path = f"{name}/{lot}_{row % 3 + 1}.csv"
             files[path] = "wavenumber (cm-1),absorbance\n" + "".join(lines)
-    try:
-        for path, text in files.items():
-            if path.exists() and path.read_bytes() != text.encode():
-                raise InputError(f"{path} exists and is not the demo's. Choose another folder.")
-        for path, text in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
-    except OSError as error:
-        raise InputError(f"{folder} cannot be used ({error.strerror}). Choose another.") from None
+    write_examples(folder, files)
     return folder

@@ -5,6 +5,7 @@ one needs a higher VERSION, and a step in `read` that brings older documents up 
 """
 
 import json
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.guard import check_file
-from wassermap.io.write import atomic_write
+from wassermap.io.guard import MAX_FILE_BYTES, check_file, check_unpacked
+from wassermap.io.write import atomic_write, remove_drafts
 from wassermap.library.backtest import Backtest
 from wassermap.library.chemistry import ChemistryModel
 from wassermap.library.fitting import Fit, Placed, Settings
@@ -71,6 +72,7 @@ def locked(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}).") from None
     try:
+        remove_drafts(target)
         yield
     finally:
         lock.release()
@@ -95,9 +97,10 @@ def write(path: Path, contents: Contents) -> None:
 
 
 def read(path: Path) -> Contents:
-    check_file(path)
+    check_file(path, math.inf)  # whatever could be saved must open
     try:
         with zipfile.ZipFile(path) as archive:
+            check_unpacked(archive, path, path.stat().st_size + MAX_FILE_BYTES)
             document = json.loads(archive.read(_DOCUMENT))
             if document["version"] > VERSION:
                 raise InputError(

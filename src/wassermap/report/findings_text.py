@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.library.changes import refit_advice
-from wassermap.library.findings import CLOSE, Finding, Search
+from wassermap.library.findings import Finding, Search
 from wassermap.library.lots import texts
 from wassermap.spectra.wording import count
 
@@ -72,15 +72,6 @@ class Wording:
             )
         return lines
 
-    def blend(self, finding: Finding) -> str | None:
-        if finding.blend is None:
-            return None
-        if len(finding.blend.rows) == 1:
-            return f"No blend is clearly better than {finding.blend.ids[0]} alone."
-        verdict = "close" if finding.blend.verdict == CLOSE else "still too far"
-        parts = " + ".join(finding.blend.parts())
-        return f"Best blend: {parts} ({verdict}, at {finding.blend.distance:.3g})."
-
     def left_out(self, finding: Finding) -> list[str]:
         shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()
         lines = [f"{lot.id} (at {lot.distance:.3g}): {lot.reason}" for lot in shown]
@@ -142,8 +133,9 @@ def search_text(search: Search) -> str:
 
 
 def _remarks(wording: Wording, finding: Finding) -> list[str]:
-    blend, left_out = wording.blend(finding), [f"  {line}" for line in wording.left_out(finding)]
-    return ([blend] if blend else []) + (["Nearer, but left out:", *left_out] if left_out else [])
+    blend = [finding.blend.describe()] if finding.blend else []
+    left_out = [f"  {line}" for line in wording.left_out(finding)]
+    return blend + (["Nearer, but left out:", *left_out] if left_out else [])
 
 
 def _advice(search: Search) -> list[str]:

@@ -52,7 +52,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
                 "any_predicted": any("*" in value for line in lines for value, _ in line.chemistry),
                 "longest": 1.05 * max(search.reach, *(line.distance or 1e-300 for line in lines)),
                 "colours": {str(rank): colour for rank, colour in enumerate(colours, 1)},
-                "blend": wording.blend(finding),
+                "blend": finding.blend and finding.blend.describe(),
                 "left_out": wording.left_out(finding),
                 **figures.of(target, colours),
             }

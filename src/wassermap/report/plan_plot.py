@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
@@ -11,22 +12,29 @@ from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.report.plots import save_figure, verbatim
 
-_MOST_CELLS = 400
+_MOST_CELLS, _MOST_NAMED = 400, 25
 _SIZE = (6.4, 5.6)
 
 
 def plot_plan(
-    plan: Any, *, names: tuple[str, str] = ("a", "b"), figure: Figure | None = None
+    plan: Any,
+    *,
+    names: tuple[str, str] = ("a", "b"),
+    ids: tuple[Any, Any] | None = None,
+    figure: Figure | None = None,
 ) -> Figure:
     """Draw a plan, with the weights that it sends at its left and those that it delivers above.
 
     `plan` is the result of a solve, or a plan in any of its forms. A side of more than 400 bins
-    is summed over 400 runs of them. Returns the Figure.
+    is summed over 400 runs of them. `names` are those of the two sides, and `ids` holds a name
+    for each bin of each side. Returns the Figure.
     """
     plan = getattr(plan, "plan", plan)
     plan = plan if hasattr(plan, "shape") else np.asarray(plan, float)
     if len(plan.shape) != 2 or plan.dtype == object:
         raise InputError("plot_plan draws one plan. From a batch, take one: result.plan[0].")
+    if ids is not None and tuple(map(len, ids)) != plan.shape:
+        raise InputError(f"ids must name each row and each column of the plan, {plan.shape}.")
     (rows, row_edges), (columns, column_edges) = (_runs(size) for size in plan.shape)
     is_array = isinstance(plan, np.ndarray) or sparse.issparse(plan)
     cells = rows @ (plan @ (columns.T if is_array else columns.T.toarray()))
@@ -54,9 +62,21 @@ def plot_plan(
     top.tick_params(labelbottom=False)
     for axis in main.xaxis, main.yaxis:
         axis.set_major_locator(MaxNLocator(6, integer=True))
+    if ids is not None:
+        _name_bins(left.yaxis, ids[0])
+        _name_bins(main.xaxis, ids[1])
     for ax in left, top:
         ax.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def _name_bins(axis: XAxis | YAxis, ids: Any) -> None:
+    names = [str(name) for name in ids]
+    step = 1 if len(names) <= _MOST_NAMED else 10 ** int(np.log10(len(names) / 2.5))
+    shown = [name if len(name) <= 24 else f"{name[:23]}…" for name in names[::step]]
+    stands_up = isinstance(axis, XAxis) and len(shown) * (1 + max(map(len, shown))) > 45
+    style = {"rotation": 90 * stands_up, "fontsize": "small", **verbatim()}
+    axis.set_ticks(range(0, len(names), step), shown, **style)
 
 
 def _runs(size: int) -> tuple[sparse.csr_array, np.ndarray]:
@@ -71,6 +91,6 @@ def _runs(size: int) -> tuple[sparse.csr_array, np.ndarray]:
     return sparse.csr_array((np.diff(cuts), places), (len(edges) - 1, size)), edges - 0.5
 
 
-def save_plan_plot(path: StrPath, plan: Any, names: tuple[str, str]) -> None:
+def save_plan_plot(path: StrPath, plan: Any, **options: Any) -> None:
     """Write the figure as an image, without opening a window."""
-    save_figure(plot_plan(plan, names=names, figure=Figure(_SIZE, layout="constrained")), path)
+    save_figure(plot_plan(plan, figure=Figure(_SIZE, layout="constrained"), **options), path)

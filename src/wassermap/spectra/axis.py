@@ -55,7 +55,7 @@ def check_size(n_spectra: float, n_points: float, subject: str) -> None:
     if not n_points <= MAX_POINTS or n_spectra * n_points > MAX_VALUES:
         raise InputError(
             f"{subject}: {n_spectra:,.0f} x {n_points:,.0f} values are above the limit of "
-            f"{MAX_POINTS:,} in a row and {MAX_VALUES:,} in all."
+            f"{MAX_POINTS:,} in a row and {MAX_VALUES:,} in all. Use fewer samples or features."
         )
 
 

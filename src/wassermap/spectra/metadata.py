@@ -72,6 +72,16 @@ def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
     return [exact.get(i, folded.get(i.casefold(), -1)) for i in ids]
 
 
+def _matching_advice(ids: np.ndarray, keys: list[str]) -> str:
+    for mark in "_- .":
+        if max(_rows_of(text_ids(name.rpartition(mark)[0] for name in ids), keys)) >= 0:
+            return f'They look like repeated scans: add --replicates "{{id}}{mark}*".'
+    return (
+        "Name the sheet's ID column with --meta-id, or, if the file names hold more than "
+        "the ID, give a pattern with --replicates."
+    )
+
+
 def join_metadata(
     ids: np.ndarray, meta: pd.DataFrame, sheet: pd.DataFrame, id_column: str | None = None
 ) -> tuple[pd.DataFrame, Unmatched]:
@@ -91,8 +101,7 @@ def join_metadata(
     if max(rows) < 0:
         raise InputError(
             f"No ID of the samples ({listing(ids, 3)}) is in the sheet ({listing(keys, 3)}). "
-            "Name the sheet's ID column with --meta-id, or, if the file names hold more than "
-            "the ID, give a pattern with --replicates."
+            + _matching_advice(ids, list(keys))
         )
     joined = meta.copy()
     for name, column in columns.reindex(rows).reset_index(drop=True).items():

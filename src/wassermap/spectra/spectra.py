@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.spectra import replicates
 from wassermap.spectra.axis import covered, interpolate, same_axis
@@ -153,7 +154,13 @@ class Spectra:
     def __repr__(self) -> str:
         return f"<Spectra: {self.describe()}>"
 
+    def _repr_html_(self) -> str:
+        table = self.meta
+        table.insert(0, unused_name("id", table.columns), self.ids)
+        return card(f"Spectra: {self.describe()}", self.notes, table)
+
     def describe(self) -> str:
+        """The size, the axis and the quantity, in words."""
         size = f"{count(len(self), 'spectrum', 'spectra')}, {len(self.axis):,} points"
         quantity = f", {self.quantity}" if self.quantity else ""
         return f"{size}, {span(self.axis, self.unit)}{quantity}"
@@ -193,6 +200,7 @@ class Spectra:
         return Spectra(**(state | changes))
 
     def with_notes(self, *notes: str) -> "Spectra":
+        """A copy with more notes."""
         return self.replace(notes=(*self.notes, *notes))
 
     def in_unit(self, unit: str | None) -> "Spectra":

@@ -28,12 +28,14 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         Step.kinds[cls.__name__] = cls
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the axis of X, and whatever else the step needs. `y` is ignored."""
         spectra = _as_spectra(X)
         self.n_features_in_, self.axis_, self.unit_ = len(spectra.axis), spectra.axis, spectra.unit
         self._fit(spectra)
         return self
 
     def transform(self, X: Any) -> Any:
+        """Process Spectra, a DataFrame or an array, and return the same kind."""
         check_is_fitted(self)
         spectra = _as_spectra(X)
         if not isinstance(X, Spectra | pd.DataFrame) and len(spectra.axis) != self.n_features_in_:

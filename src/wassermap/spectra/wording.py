@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from wassermap.errors import InputError
 
@@ -28,3 +29,17 @@ def find_name(wanted: str, names: Sequence[str], kind: str, source: str) -> int:
     near = get_close_matches(wanted, names, n=1)
     hint = f"Did you mean '{near[0]}'?" if near else f"It has: {listing(names) or 'none'}."
     raise InputError(f"{source}: there is no {kind} named '{wanted}'. {hint}")
+
+
+def select_names(wanted: Sequence[str], names: Sequence[str], kind: str, source: str) -> list[int]:
+    """The positions meant by names, comma-separated names, or patterns such as "pixel*"."""
+    folded = [name.casefold() for name in names]
+    chosen: set[int] = set()
+    for entry in wanted:
+        for name in [entry] if entry.casefold() in folded else entry.split(","):
+            pattern = name.strip().casefold()
+            matches = [k for k, title in enumerate(folded) if fnmatchcase(title, pattern)]
+            if pattern in folded or not matches:
+                matches = [find_name(name, names, kind, source)]
+            chosen.update(matches)
+    return sorted(chosen)
