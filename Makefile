@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Where a CPU build of this version is at hand, pip takes it instead of gigabytes of CUDA.
+TORCH = torch==2.13.0
 
-.PHONY: demo test
+.PHONY: demo test test-wheel test-lowest api
 
 demo: $(VENV)/installed
 	$(BIN)/wassermap demo
@@ -13,11 +15,25 @@ test: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+# The demo, from a wheel, in a new environment without extras.
+test-wheel:
+	PYTHON=$(PYTHON) .ci/check-wheel
+
+# The tests, on the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) .ci/lowest.py > build/lowest/constraints.txt
+	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]" $(TORCH)
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels build/lowest/bin/pytest
+
+api: $(VENV)/installed-test
+	$(BIN)/python docs/write_api.py
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 $(VENV)/installed-test: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[test]" torch==2.13.0
+	$(BIN)/pip install --quiet --editable ".[test]" $(TORCH)
 	touch $@

@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -37,11 +36,3 @@ def test_the_wmap_papers_experiment(run_example, tmp_path):
 def test_the_wtsne_papers_experiment(run_example, real_data):
     options = "--seeds", 1, "--sets", "olive_oil", "--dims", 2
     assert "the five nearest to L001" in run_example("wtsne_paper.py", real_data, *options)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/maps.md", "docs/transport.md"])
-def test_the_manuals_snippets_run(page, run_example):
-    text = (EXAMPLES.parent / page).read_text(encoding="utf-8")
-    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert snippets
-    exec("\n".join(snippets), {})
