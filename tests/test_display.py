@@ -1,4 +1,4 @@
-"""Results in a notebook."""
+"""Showing results."""
 
 import pytest
 
@@ -34,3 +34,17 @@ def test_a_result_is_a_short_table_in_which_text_stays_text(results, name):
     assert TEXT not in html
     assert 1 < html.count("<tr") <= 22
     assert len(repr(results[name]).splitlines()) < 20
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, path: wm.plot_spectra(table),
+        lambda table, path: wm.write_spectra(table, path),
+        lambda table, path: wm.write_panel_page(path, table),
+        lambda table, path: wm.write_comparison_page(path, table),
+    ],
+)
+def test_a_table_in_place_of_a_result_names_the_call_that_makes_one(results, tmp_path, call):
+    with pytest.raises(wm.InputError, match=r"Give the \w+ that \S+ returns, not DataFrame"):
+        call(results["search"].hits(), tmp_path / "out.csv")

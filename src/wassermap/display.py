@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ROWS, _MOST_COLUMNS, _MOST_LINES = 20, 16, 20
+_MOST_ROWS, _MOST_COLUMNS, _MOST_LINES = 20, 30, 20
 
 
 def card(title: str, lines: Iterable[str] = (), table: "pd.DataFrame | None" = None) -> str:

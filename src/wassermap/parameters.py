@@ -17,3 +17,11 @@ def check_number(
         kind = "a whole number" if whole else "a number"
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
+
+
+def check_kind(value: object, kind: type, maker: str) -> None:
+    """Refuse anything but the `kind` of object that the call `maker` returns."""
+    if not isinstance(value, kind):
+        raise InputError(
+            f"Give the {kind.__name__} that {maker} returns, not {type(value).__name__}."
+        )

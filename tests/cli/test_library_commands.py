@@ -114,3 +114,16 @@ def test_the_demo_runs_the_whole_flow(run, tmp_path):
     assert "Best substitute for L007" in (folder / "panel.html").read_text("utf-8")
     (folder / "lots.csv").write_text("mine")
     assert "is not the demo's" in run("demo").error
+
+
+def test_scans_are_never_taken_for_lots_unasked(run, build):
+    assert '--replicates "{id}_*"' in run("library", "build", "scans", "-o", "a.wml").error
+    assert "48 lots" in run("library", "build", "scans", "--replicates", "{id}", "-o", "a.wml").out
+
+
+def test_a_newcomers_mistakes_get_their_fix(run, build):
+    assert "Name it stock.wml" in build("-o", "stock.xlsx", "--overwrite").error
+    assert build().error is None
+    assert "a folder, not a library" in run("substitute", "scans", "L007").error
+    assert "Did you mean 'L007'" in run("substitute", "lots.wml", "L7").error
+    assert "--overwrite" in run("substitute", "lots.wml", "L007", "--meta", "lots.xlsx").error

@@ -112,3 +112,19 @@ def test_seventy_thousand_points_use_webgl_and_still_answer_the_mouse(show):
     page = show(points, meta={"digit": np.arange(70_000) % 10})
     assert traces(page, "[trace.type, trace.x.length]") == [["scattergl", 7000]] * 10
     assert point_at(page, 123) == ["L123", "digit: 3"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "lines"),
+    [
+        (None, ["1"]),
+        (np.array(["a", "b", "a"]), ["1", "label: b"]),
+        (pd.DataFrame({"kind": ["a", "b", "a"]}, index=["x", "y", "z"]), ["y", "kind: b"]),
+    ],
+)
+def test_a_map_of_an_array_needs_no_file(browser, tmp_path, columns, lines):
+    wm.write_map_page(tmp_path / "map.html", columns, np.eye(3, 2))
+    with browser.new_page() as page:
+        page.goto((tmp_path / "map.html").as_uri())
+        settle(page)
+        assert point_at(page, 1) == lines

@@ -74,3 +74,13 @@ def bare_library():
 
 def test_a_library_of_spectra_alone_says_that_it_is_untested(bare_library, show):
     assert "untested" in show(bare_library.search("L001")).inner_text("body")
+
+
+def test_many_properties_fit_the_width_of_paper(show):
+    lots, names = simulated_scans(12, 1, 60), [f"Constituent {k}" for k in range(16)]
+    lots = lots.replace(meta=lots.meta.assign(**dict(zip(names, lots.values.T, strict=False))))
+    page = show(wm.Library.build(lots, properties=names, space="pca").search("L001"))
+    page.set_viewport_size({"width": 703, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    assert set(names) <= set(page.locator("th").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 703

@@ -53,13 +53,12 @@ def build(
     Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
     """
     import wassermap as wm
+    from wassermap.io.atomic import check_outputs
     from wassermap.io.read import input_files
-    from wassermap.io.write import check_outputs
-    from wassermap.library.storage import check_unused
+    from wassermap.library.storage import check_destination
 
     check_outputs([output], input_files(spectra, **reading))
-    if not overwrite:
-        check_unused(output)
+    check_destination(output, overwrite)
     reading.pop("average", None)
     drop_flagged = reading.pop("drop_flagged", False)
     built = wm.Library.build(

@@ -60,8 +60,8 @@ def substitute(
     if scans is None and reading:
         raise InputError(
             f"--{next(iter(reading)).replace('_', '-')} says how to read new scans, but the target "
-            "is a lot of the library. Leave it out. To change what the library knows of its lots, "
-            "use: wassermap library add --replace"
+            "is a lot of the library. Leave it out. To bring in a newer spreadsheet, build the "
+            "library again with --overwrite."
         )
     tables = [(path, TABLE_ENDINGS) for path in (output, blend_output, left_out)]
     check_files(file, scans, reading, *tables, (report, (".html", ".htm")))

@@ -53,7 +53,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         table = self.summary.to_string(float_format="{:.3f}".format, na_rep="", index_names=False)
-        return "\n".join([table, *self.notes])
+        return "\n".join([table.replace("<NA>", "").rstrip(), *self.notes])
 
     def _repr_html_(self) -> str:
         return card("Methods compared", self.notes, self.summary.round(3))
@@ -104,7 +104,7 @@ def compare(
     *,
     methods: Sequence[Any] | Mapping[str, Any] = DEFAULT_METHODS,
     groups: Any = None,
-    dims: Sequence[int] = range(1, 8),
+    dims: int | Sequence[int] = range(1, 8),
     random_state: int = 0,
     verbose: bool = False,
 ) -> Comparison:
@@ -115,12 +115,15 @@ def compare(
     part alone. Rows that share a value of `groups`, and equal rows, stay in one fold. Above 1,000
     labelled samples, it rests on about that many.
     """
-    for count in dims:
+    counts = np.ravel(dims).tolist()
+    for count in counts:
         check_number("each of dims", count, 1, 16, whole=True)
     check_number("random_state", random_state, 0, 2**32 - 1, whole=True)
     rows = checked_matrix(X, "X")
-    if sparse.issparse(rows) or len(rows) < 8:
-        raise InputError("A comparison needs at least 8 samples, as dense rows.")
+    if sparse.issparse(rows):
+        raise InputError("A comparison needs dense rows. Pass X.toarray(), or reduce X first.")
+    if len(rows) < 8:
+        raise InputError("A comparison needs at least 8 samples.")
     estimators = named_methods(methods, random_state)
     trial = None if labels is None else _Trial.of(rows, labels, groups, random_state)
     maps, seconds, skipped, quality = {}, {}, {}, []
@@ -131,7 +134,7 @@ def compare(
             try:
                 maps[name], seconds[name] = _timed_map(estimator, rows)
                 if trial and hasattr(estimator, "transform"):
-                    for count in sorted(set(dims)):
+                    for count in sorted(set(counts)):
                         sized = with_dimensions(estimator, count)
                         if sized is not None and count <= trial.most_dims:
                             accuracy += trial.scores(name, sized, count)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.write import atomic_write, table_text
+from wassermap.io.atomic import atomic_write
+from wassermap.io.write import table_text
 
 
 def write_examples(folder: Path, texts: Mapping[str, str]) -> None:

@@ -1,7 +1,6 @@
 """A folder of scans."""
 
 import os
-import re
 from collections import Counter
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -16,15 +15,9 @@ from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import count, listing
+from wassermap.spectra.wording import count, listing, natural_order
 
 _MOST_ERRORS = 5
-
-
-def _natural_order(path: Path) -> list[str | int]:
-    """Puts scan2 before scan10."""
-    pieces = re.split(r"(\d+)", path.as_posix().casefold())
-    return [*(int(piece) if k % 2 else piece for k, piece in enumerate(pieces)), -1, str(path)]
 
 
 def _refuse_unreadable(error: OSError) -> None:
@@ -49,7 +42,7 @@ def list_files(folder: Path, options: ReadOptions) -> tuple[list[Path], list[Pat
         names = (file.as_posix(), *file.parts) if patterns else ()
         return not any(fnmatchcase(n.casefold(), pattern) for n in names for pattern in patterns)
 
-    files = sorted(filter(is_wanted, files), key=_natural_order)
+    files = sorted(filter(is_wanted, files), key=lambda f: (natural_order(f.as_posix()), f))
     return [f for f in files if format_by_ending(f)], [f for f in files if not format_by_ending(f)]
 
 

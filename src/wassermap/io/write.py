@@ -1,12 +1,7 @@
-"""Writing results: whole or not at all, never over an input, and with text kept as text."""
+"""Writing tables and spectra, with text kept as text."""
 
-import os
 import re
-import secrets
-import shutil
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.atomic import atomic_write
 from wassermap.io.numbers import is_number
 from wassermap.io.options import StrPath
+from wassermap.parameters import check_kind
 from wassermap.spectra.spectra import Spectra
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
@@ -23,75 +20,9 @@ _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def _cannot_write(path: StrPath, error: OSError) -> InputError:
-    reason = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
-    return InputError(
-        f"{path} cannot be written ({reason}). Choose another place, or close it if it is open."
-    )
-
-
-def _draft_name(target: Path, token: str) -> str:
-    # A checksum, since the target's own name may be as long as a name can be.
-    return f".{zlib.crc32(os.fsencode(target.name)):08x}-{token}.part"
-
-
-def _draft_beside(target: Path) -> Path:
-    return target.with_name(_draft_name(target, secrets.token_hex(6)))
-
-
-def remove_drafts(target: Path) -> None:
-    """Delete what killed writers of `target` left. No other may be at work."""
-    for draft in target.parent.glob(_draft_name(target, "*")):
-        with suppress(OSError):  # it is another user's
-            draft.unlink()
-
-
 def check_ending(path: Path, endings: Sequence[str]) -> None:
     if path.suffix.lower() not in endings:
         raise InputError(f"{path}: the name must end in {', '.join(endings)}.")
-
-
-def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
-    """Find out before a long computation that its results could not be saved."""
-    seen: set[Path] = set()
-    for path in outputs:
-        target = path.resolve()
-        if target in seen:
-            raise InputError(f"{path} is named for two outputs. Give each its own name.")
-        seen.add(target)
-        try:
-            if target.exists():
-                if any(source.exists() and target.samefile(source) for source in inputs):
-                    raise InputError(
-                        f"{path} is an input, and is never overwritten. Choose another name."
-                    )
-                target.open("ab").close()
-            draft = _draft_beside(target)
-            draft.touch(exist_ok=False)
-            draft.unlink()
-        except OSError as error:
-            raise _cannot_write(path, error) from None
-
-
-@contextmanager
-def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and, if `durable`, on disk."""
-    target = Path(path).expanduser().resolve()
-    draft = _draft_beside(target)
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise _cannot_write(path, error) from None
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
 
 
 def _inert(cell: Any) -> Any:
@@ -111,7 +42,8 @@ def table_text(table: pd.DataFrame, separator: str = ",") -> str:
 
 
 def write_table(table: pd.DataFrame, path: StrPath) -> None:
-    """Write CSV, TSV or xlsx, by the ending of `path`."""
+    """Write a DataFrame's columns, or an array, as CSV, TSV or xlsx, by the ending of `path`."""
+    table = pd.DataFrame(table)
     check_ending(Path(path), TABLE_ENDINGS)
     check_table_fits(Path(path), *table.shape)
     ending = Path(path).suffix.lower()
@@ -161,4 +93,5 @@ def spectra_table(spectra: Spectra) -> pd.DataFrame:
 
 def write_spectra(spectra: Spectra, path: StrPath) -> None:
     """Write one spectrum a row as CSV, TSV or xlsx. `read_spectra` reads it back, units too."""
+    check_kind(spectra, Spectra, "read_spectra")
     write_table(spectra_table(spectra), path)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.library.fitting import Placed, check_size
+from wassermap.library.fitting import Placed, check_lot_count
 from wassermap.library.lots import Lots
 from wassermap.library.storage import Contents
 from wassermap.library.targets import Targets
@@ -34,7 +34,7 @@ def with_lots(old: Contents, new: Lots, may_replace: bool) -> Contents:
             f"The library already has {listing(old.lots.spectra.ids[ousted])}. "
             "Give --replace to exchange those lots for the new ones."
         )
-    check_size(len(old.lots) + len(new) - len(ousted))
+    check_lot_count(len(old.lots) + len(new) - len(ousted))
     if len(ousted):
         new = new.with_columns_of(old.lots)
     added = Targets.new(old, new)

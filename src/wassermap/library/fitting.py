@@ -103,7 +103,7 @@ class Placed:
         return cls(fit.space.place(features, chemistry), chemistry)
 
 
-def check_size(n_lots: int) -> None:
+def check_lot_count(n_lots: int) -> None:
     if not FEWEST_LOTS <= n_lots <= MOST_LOTS:
         raise InputError(
             f"A library holds from {FEWEST_LOTS} to {MOST_LOTS:,} different lots, not {n_lots:,}."
@@ -115,7 +115,7 @@ def fit_library(
 ) -> tuple[Fit, Placed]:
     groups, repeats = lots.groups(), lots.repeated_scans()
     n_distinct = int(groups.max()) + 1
-    check_size(n_distinct)
+    check_lot_count(n_distinct)
     chemistry, classes = lots.chemistry(settings.properties), lots.classes(settings.label)
     answers, sds = _answers(chemistry, classes, settings)
     options = choices(n_distinct, bool(sds))

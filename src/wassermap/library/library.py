@@ -1,6 +1,5 @@
 """The Library: what users call."""
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,13 +10,12 @@ import pandas as pd
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.io.guard import check_file
 from wassermap.io.options import StrPath, as_names
 from wassermap.library import storage
 from wassermap.library.backtest import Backtest
 from wassermap.library.changes import refit_advice, with_lots, without_lots
 from wassermap.library.findings import CLOSE, Finding, NoSubstituteWarning, Search
-from wassermap.library.fitting import Settings, check_size, fit_library
+from wassermap.library.fitting import Settings, check_lot_count, fit_library
 from wassermap.library.lots import Lots
 from wassermap.library.ranking import Ranking
 from wassermap.library.storage import Contents
@@ -25,7 +23,7 @@ from wassermap.library.summary import summary
 from wassermap.library.targets import Targets, Wanted, id_list
 from wassermap.progress import progress_bar
 from wassermap.spectra.recipe import Recipe
-from wassermap.spectra.replicates import lot_ids
+from wassermap.spectra.replicates import check_not_ungrouped, lot_ids
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import listing
 
@@ -78,6 +76,8 @@ class Library:
         if not isinstance(recipe, Recipe | None):
             raise InputError("recipe must be a Recipe, such as Recipe.preset('wtsne-paper').")
         lots = Lots.of(spectra, drop_flagged=drop_flagged)
+        if replicates is None:
+            check_not_ungrouped(spectra.ids)
         settings = Settings.of(lots, as_names(properties), label, space, covariance, replicates)
         return cls(_fitted(lots, settings, recipe or Recipe(), verbose))
 
@@ -90,8 +90,7 @@ class Library:
         """Write the library as one file. To change a file that others may change, use `edit`."""
         path = Path(path).expanduser()
         with storage.locked(path):
-            if not overwrite:
-                storage.check_unused(path)
+            storage.check_destination(path, overwrite)
             storage.write(path, self._contents)
 
     @classmethod
@@ -99,7 +98,7 @@ class Library:
     def edit(cls, path: StrPath) -> Iterator["Library"]:
         """Load a library and save it at the end of the block, while other writers wait."""
         path = Path(path).expanduser()
-        check_file(path, math.inf)
+        storage.check_source(path)
         with storage.locked(path):
             library = cls.load(path)
             yield library
@@ -173,7 +172,7 @@ class Library:
     def remove(self, ids: str | Sequence[str]) -> None:
         """Take lots out, by their IDs."""
         gone = self._contents.lots.rows_named(id_list(ids))
-        check_size(len(self) - len(gone))
+        check_lot_count(len(self) - len(gone))
         self._contents = without_lots(self._contents, gone)
 
     def refit(self, *, verbose: bool = False) -> None:

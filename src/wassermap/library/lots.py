@@ -10,9 +10,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from wassermap.errors import InputError
+from wassermap.parameters import check_kind
 from wassermap.spectra.replicates import groups_of
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import find_name
+from wassermap.spectra.wording import as_text, find_name
 
 _BOOKKEEPING = ("file", "scan", "title", "scans", "flagged scans")  # columns that readers add
 _REPEATED_LOTS, _REPEATS = 200, 4  # enough to measure the noise between scans
@@ -39,8 +40,7 @@ class Lots:
     @classmethod
     def of(cls, scans: Spectra, *, drop_flagged: bool = False) -> "Lots":
         """Average the scans that share an ID."""
-        if not isinstance(scans, Spectra):
-            raise InputError(f"Give Spectra, as read_spectra returns, not {type(scans).__name__}.")
+        check_kind(scans, Spectra, "read_spectra")
         groups = groups_of(scans.ids)
         means = scans if len(groups) == len(scans) else scans.average(drop_flagged=drop_flagged)
         n_scans = np.array([len(rows) for rows in groups])
@@ -167,12 +167,9 @@ def spread_out(n: int, most: int) -> np.ndarray:
 
 
 def texts(column: pd.Series) -> np.ndarray:
-    def text(value: object) -> str | None:
-        if pd.isna(value):
-            return None
-        return (f"{value:.15g}" if isinstance(value, float) else str(value).strip()) or None
-
-    return np.array([text(value) for value in column.tolist()], dtype=object)
+    """Each cell as text, or None where it is empty."""
+    cells = ("" if pd.isna(value) else as_text(value).strip() for value in column.tolist())
+    return np.array([cell or None for cell in cells], dtype=object)
 
 
 def _plain(meta: pd.DataFrame) -> pd.DataFrame:

@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.atomic import atomic_write, remove_drafts
 from wassermap.io.guard import MAX_FILE_BYTES, check_file, check_unpacked
-from wassermap.io.write import atomic_write, remove_drafts
+from wassermap.io.write import TABLE_ENDINGS
 from wassermap.library.backtest import Backtest
 from wassermap.library.chemistry import ChemistryModel
 from wassermap.library.fitting import Fit, Placed, Settings
@@ -78,8 +79,19 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_unused(path: Path) -> None:
-    if path.exists():
+def check_source(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder, not a library. Make a library of its scans with: "
+            "wassermap library build"
+        )
+    check_file(path, math.inf)  # whatever could be saved must open
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() in TABLE_ENDINGS:
+        raise InputError(f"{path}: a library is not a table. Name it {path.stem}.wml.")
+    if path.exists() and not overwrite:
         raise InputError(
             f"{path} exists. Choose another name, or replace it with --overwrite "
             "(in Python, overwrite=True)."
@@ -97,7 +109,7 @@ def write(path: Path, contents: Contents) -> None:
 
 
 def read(path: Path) -> Contents:
-    check_file(path, math.inf)  # whatever could be saved must open
+    check_source(path)
     try:
         with zipfile.ZipFile(path) as archive:
             check_unpacked(archive, path, path.stat().st_size + MAX_FILE_BYTES)

@@ -1,12 +1,13 @@
 """How a column colours a map. The page and the Matplotlib figure share this."""
 
 import colorsys
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+from wassermap.spectra.wording import as_text, natural_order
 
 PLAIN, MISSING = "#3b6fb6", "#b9bec7"
 MAX_CLASSES = 120
@@ -45,15 +46,8 @@ def class_colour(position: int) -> str:
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
-def as_text(value: object) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
-
-
-def _natural_order(value: object) -> list:
-    if isinstance(value, int | float):
-        return ["", value]
-    pieces = re.split(r"(\d{1,18})", str(value).casefold())
-    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
+def _class_order(value: object) -> list:
+    return ["", value] if isinstance(value, int | float) else natural_order(str(value))
 
 
 def colouring(column: ArrayLike, *, is_label: bool = False) -> Classes | np.ndarray:
@@ -66,7 +60,7 @@ def colouring(column: ArrayLike, *, is_label: bool = False) -> Classes | np.ndar
         if (known % 1).any() or len(np.unique(known)) > most:
             return np.where(np.isfinite(numbers), numbers, np.nan)
     counts = series.value_counts()
-    values = sorted(counts[counts > 0].index[:MAX_CLASSES].tolist(), key=_natural_order)
+    values = sorted(counts[counts > 0].index[:MAX_CLASSES].tolist(), key=_class_order)
     codes = pd.Index(values).get_indexer(series)
     names, colours = list(map(as_text, values)), list(map(class_colour, range(len(values))))
     if (codes < 0).any():

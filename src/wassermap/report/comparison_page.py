@@ -2,18 +2,16 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from wassermap.evaluate.comparison import Comparison
 from wassermap.io.options import StrPath
+from wassermap.parameters import check_kind
 from wassermap.report.comparison_plots import accuracy_figure, maps_figure, quality_figure
 from wassermap.report.pages import write_page
-
-if TYPE_CHECKING:
-    from wassermap.evaluate.comparison import Comparison
 
 # Each column's heading, its format, and whether its greatest value is marked.
 _COLUMNS = {
@@ -28,9 +26,10 @@ _COLUMNS = {
 
 
 def write_comparison_page(
-    path: StrPath, comparison: "Comparison", color: ArrayLike | None = None, *, title: str = ""
+    path: StrPath, comparison: Comparison, color: ArrayLike | None = None, *, title: str = ""
 ) -> None:
     """Write the page of `wassermap compare --report`. `color` has a value for each sample."""
+    check_kind(comparison, Comparison, "compare")
     summary = comparison.summary
     columns = {key: column for key, column in _COLUMNS.items() if key in summary}
 

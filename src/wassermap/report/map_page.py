@@ -12,8 +12,10 @@ from plotly.offline import get_plotlyjs
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
-from wassermap.report.colours import MISSING, PLAIN, Classes, as_text, colouring, marker_size
+from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
 from wassermap.report.pages import write_page
+from wassermap.spectra.metadata import text_ids
+from wassermap.spectra.wording import as_text
 
 if TYPE_CHECKING:
     from wassermap.maps.quality import MapQuality
@@ -28,14 +30,20 @@ class _Score:
 
 def write_map_page(
     path: StrPath,
-    samples: Samples,
+    samples: Samples | pd.DataFrame | ArrayLike | None,
     embedding: ArrayLike,
     quality: "MapQuality | None" = None,
     *,
     method: str = "",
 ) -> None:
-    """Write the page of `wassermap embed --report`. `method` says how the map was made."""
-    points = np.asarray(embedding, dtype=float)
+    """Write the page of `wassermap embed --report`. `method` says how the map was made.
+
+    `samples` is the result of `read_samples`, a label for each sample, a DataFrame of the columns
+    to show with the IDs as its index, or None.
+    """
+    points = np.atleast_1d(np.asarray(embedding, dtype=float))
+    if not isinstance(samples, Samples):
+        samples = _described(samples, len(points), Path(path).stem)
     if points.ndim != 2 or len(points) != len(samples.ids):
         raise InputError(f"A map of shape {points.shape} does not fit {len(samples.ids)} samples.")
     # Pages get passed around, so they name the file but not the folders above it.
@@ -46,11 +54,32 @@ def write_map_page(
         title=title,
         method=method,
         shape=points.shape,
-        summary=samples.summary(),
+        summary=samples.summary() if samples.features else [],
         quality=quality,
         scores=_scores(quality, samples.label) if quality else [],
         data=_page_data(samples, points, quality),
         plotly=get_plotlyjs(),
+    )
+
+
+def _described(columns: Any, n: int, source: str) -> Samples:
+    """Samples without features, from what a user knows about them."""
+    if not isinstance(columns, pd.DataFrame | None):
+        if np.ndim(columns) != 1:
+            raise InputError(
+                "Give a label for each sample, or a DataFrame of the columns to show, "
+                f"not data of shape {np.shape(columns)}."
+            )
+        labels = pd.Series(columns)
+        columns = labels.to_frame("label" if labels.name is None else labels.name)
+    meta = pd.DataFrame(index=range(n)) if columns is None else columns.rename(columns=str)
+    return Samples(
+        source=source,
+        values=np.empty((len(meta), 0)),
+        features=(),
+        ids=text_ids(meta.index),
+        meta=meta.reset_index(drop=True),
+        label=meta.columns[0] if meta.shape[1] == 1 else None,
     )
 
 

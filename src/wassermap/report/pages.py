@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
+from wassermap.io.atomic import atomic_write
 from wassermap.io.options import StrPath
-from wassermap.io.write import atomic_write
 
 
 def write_page(path: StrPath, template: str, **values: Any) -> None:

@@ -12,6 +12,7 @@ from wassermap.library.lots import spread_out
 from wassermap.library.summary import summary
 from wassermap.library.targets import features_of
 from wassermap.maps.wtsne import WtSNE
+from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring
 from wassermap.report.findings_text import PREDICTED, Wording
 from wassermap.report.pages import write_page
@@ -34,6 +35,7 @@ _HIT_COLOURS = [
 
 def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -> None:
     """Write the page of `wassermap substitute --report`, from the result of `Library.search`."""
+    check_kind(search, Search, "Library.search")
     if len(search.findings) > MOST_TARGETS:
         raise InputError(
             f"A page shows at most {MOST_TARGETS} targets, not {len(search.findings):,}. "

@@ -14,9 +14,10 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from wassermap.errors import InputError
+from wassermap.io.atomic import atomic_write
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
-from wassermap.io.write import atomic_write
+from wassermap.parameters import check_kind
 from wassermap.report.colours import MAX_CLASSES, MISSING, PLAIN, Classes, colouring, marker_size
 from wassermap.spectra.axis import segments
 from wassermap.spectra.spectra import Spectra
@@ -75,13 +76,13 @@ def plot_map(
 
     Parameters
     ----------
-    embedding : (n, d) coordinates
+    embedding : (n, d) coordinates, or a fitted map
     color : a value for each sample. Classes get a legend and measurements a colour bar.
     dims : the two columns of `embedding` to draw
     legend_title : by default the name of `color`, if it is a pandas Series
     ax : where to draw; by default a new figure
     """
-    points = np.asarray(embedding, dtype=float)
+    points = np.asarray(getattr(embedding, "embedding_", embedding), dtype=float)
     if (
         points.ndim != 2
         or not points.size
@@ -156,6 +157,8 @@ def plot_spectra(
     drawn. Returns the Figure.
     """
     panels = {"": before} if after is None else {"Before": before, "After": after}
+    for spectra in panels.values():
+        check_kind(spectra, Spectra, "read_spectra")
     if after is not None and len(after) != len(before):
         raise InputError(f"There are {len(before)} spectra before, but {len(after)} after.")
     colours = _coloured_by(color, len(before))

@@ -13,6 +13,8 @@ from wassermap.errors import InputError
 from wassermap.spectra.headings import names_id
 from wassermap.spectra.wording import count, find_name, listing
 
+SCAN_MARKS = "_- ./"  # what may stand between the ID of a lot and the number of its scan
+
 
 @dataclass(frozen=True)
 class Unmatched:
@@ -73,7 +75,7 @@ def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
 
 
 def _matching_advice(ids: np.ndarray, keys: list[str]) -> str:
-    for mark in "_- .":
+    for mark in SCAN_MARKS:
         if max(_rows_of(text_ids(name.rpartition(mark)[0] for name in ids), keys)) >= 0:
             return f'They look like repeated scans: add --replicates "{{id}}{mark}*".'
     return (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.spectra.metadata import text_ids
+from wassermap.spectra.metadata import SCAN_MARKS, text_ids
 from wassermap.spectra.wording import listing
 
 DISAGREEMENT_LIMIT = 5.0
@@ -29,6 +29,23 @@ def lot_ids(ids: np.ndarray, pattern: str) -> np.ndarray:
             "Write it for the name without its extension."
         )
     return text_ids(match[1] for match in matches if match)
+
+
+def check_not_ungrouped(ids: np.ndarray) -> None:
+    """Refuse IDs such as L001_1, L001_2, L002_1... for many lots: they may be scans, or lots."""
+    if len(set(ids)) < len(ids):
+        return
+    for mark in SCAN_MARKS:
+        parts = [name.rpartition(mark) for name in ids if mark in name]
+        lots, endings = {part[0] for part in parts}, {part[2] for part in parts}
+        is_usual = len(parts) >= max(0.9 * len(ids), 1.5 * len(lots))
+        if is_usual and len(lots) > len(endings) and len(endings) <= _MAX_SIBLINGS:
+            raise InputError(
+                f"Are {listing(ids, 4)} repeated scans of fewer lots? If so, add --replicates "
+                f'"{{id}}{mark}*", or a lot would be offered as its own substitute. If each is a '
+                'lot, add --replicates "{id}". In Python, call .group(pattern) on the spectra '
+                "and pass replicates=pattern."
+            )
 
 
 def groups_of(ids: np.ndarray) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Pieces of notes and error messages."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -18,6 +19,17 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that puts scan2 before scan10."""
+    pieces = re.split(r"(\d{1,18})", text.casefold())
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
+
+
+def as_text(value: object) -> str:
+    """A cell as a spreadsheet shows it: the float 12.0 is "12"."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def find_name(wanted: str, names: Sequence[str], kind: str, source: str) -> int:
     """The position of a name that the user typed. Case matters only between twins."""
     for fold in (str, str.casefold):
@@ -26,9 +38,20 @@ def find_name(wanted: str, names: Sequence[str], kind: str, source: str) -> int:
             return matches[0]
         if matches:
             raise InputError(f"{source}: more than one {kind} is named '{wanted}'. Rename one.")
-    near = get_close_matches(wanted, names, n=1)
+    near = _likely_meant(wanted.strip(), names)
     hint = f"Did you mean '{near[0]}'?" if near else f"It has: {listing(names) or 'none'}."
     raise InputError(f"{source}: there is no {kind} named '{wanted}'. {hint}")
+
+
+def _likely_meant(wanted: str, names: Sequence[str]) -> list[str]:
+    """L007 for L7, "Sugar (%)" for sugar, and else the nearest spelling."""
+
+    def words(name: str) -> list[str]:
+        return [word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", name.casefold())]
+
+    start = words(wanted)
+    starting = [name for name in names if start and words(name)[: len(start)] == start]
+    return sorted(starting, key=len) or get_close_matches(wanted, names, n=1)
 
 
 def select_names(wanted: Sequence[str], names: Sequence[str], kind: str, source: str) -> list[int]:
