@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from wassermap.cli import shared
+from wassermap.cli.distances import Cost, Power, Shape
 from wassermap.cli.shared import PLOT_ENDINGS, check_paths, deliver, reads_data, say
 from wassermap.errors import InputError
 from wassermap.evaluate.methods import METHODS, find_method
@@ -15,7 +16,7 @@ from wassermap.evaluate.methods import METHODS, find_method
 if TYPE_CHECKING:
     from wassermap.spectra.recipe import Recipe
 
-Metric = StrEnum("Metric", ["euclidean", "cosine", "correlation", "precomputed"])
+Metric = StrEnum("Metric", ["euclidean", "cosine", "correlation", "wasserstein", "precomputed"])
 
 
 @reads_data
@@ -38,8 +39,11 @@ def embed(
     method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "wtsne",
     dims: Annotated[int, Option(metavar="N", help="The dimensions of the map.")] = 2,
     metric: Annotated[
-        Metric, Option(metavar="NAME", help="euclidean, cosine, correlation or precomputed.")
+        Metric, Option(metavar="NAME", help=f"One of {', '.join(Metric)}.")
     ] = Metric.euclidean,
+    shape: Shape = None,
+    cost: Cost = None,
+    p: Power = None,
     perplexity: Annotated[
         float | None, Option(metavar="N", help="About how many neighbours each sample has.")
     ] = None,
@@ -56,10 +60,16 @@ def embed(
     reading: dict[str, Any],
     recipe: "Recipe | None",
 ) -> None:
-    """Map the samples of a file so that similar ones lie close together."""
+    """Map the samples of a file so that similar ones lie close together.
+
+    Example: wassermap embed spectra.csv --label origin --metric wasserstein -o map.csv
+    """
     import wassermap as wm
+    from wassermap.io.histograms import read_ground
     from wassermap.io.write import TABLE_ENDINGS, check_table_fits
 
+    if metric != Metric.wasserstein and (shape, cost, p) != (None, None, None):
+        raise InputError("--shape, --cost and --p need --metric wasserstein.")
     chosen = find_method(method)
     estimator = chosen.make(
         {
@@ -74,7 +84,10 @@ def embed(
         kl_weight=kl_weight,
     )
     pages = (report, (".html", ".htm"))
-    check_paths(file, reading, (output, TABLE_ENDINGS), pages, (plot, PLOT_ENDINGS))
+    outputs = (output, TABLE_ENDINGS), pages, (plot, PLOT_ENDINGS)
+    check_paths(file, reading, *outputs)
+    if cost is not None:
+        check_paths(cost, {}, *outputs)
     samples = wm.read_samples(
         file,
         label=label,
@@ -86,6 +99,11 @@ def embed(
     if output is not None:
         check_table_fits(output, len(samples.ids))
     say(*samples.summary())
+    measure: dict[str, Any] = {"metric": metric.value}
+    if metric == Metric.wasserstein:
+        measure["metric_params"], description = read_ground(samples, shape, cost, p)
+        estimator.set_params(**measure)
+        say(description)
 
     try:
         embedding = estimator.fit_transform(samples.values)
@@ -101,7 +119,7 @@ def embed(
     if report is not None:
         can_be_scored = len(embedding) >= 3
         scored = (samples.values, embedding, samples.classes)
-        common: dict[str, Any] = {"metric": metric.value, "random_state": seed, "n_jobs": jobs}
+        common: dict[str, Any] = measure | {"random_state": seed, "n_jobs": jobs}
         quality = wm.map_quality(*scored, **common) if can_be_scored else None
         tuning = (
             f"perplexity {estimator.perplexity:g}, " if hasattr(estimator, "perplexity") else ""

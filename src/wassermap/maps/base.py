@@ -33,6 +33,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         *,
         perplexity: float = 20,
         metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         init: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -42,6 +43,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.n_components = n_components
         self.perplexity = perplexity
         self.metric = metric
+        self.metric_params = metric_params
         self.init = init
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -58,7 +60,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rng = seeded_generator(self.random_state)
         matrix = checked_matrix(X, "X")
         start = self._start(matrix.shape[0])
-        metric = fit_metric(self.metric, matrix)
+        metric = fit_metric(self.metric, matrix, self.metric_params)
         records: list[Record] = []
 
         with progress_bar(bool(self.verbose)) as report:
@@ -127,7 +129,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         given_distances = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = given_distances
+        tags.input_tags.pairwise = given_distances
+        tags.input_tags.positive_only = given_distances or self.metric == "wasserstein"
         tags.input_tags.sparse = not given_distances
         return tags
 

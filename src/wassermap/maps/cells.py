@@ -10,7 +10,8 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.lanes import LANES
-from wassermap.maps.points import Dense, squared_distances
+from wassermap.maps.histograms import Histograms
+from wassermap.maps.points import Dense, all_rows, squared_distances, squared_to_chosen
 from wassermap.maps.search import nearest
 from wassermap.threads import Workers, kernel
 
@@ -56,6 +57,21 @@ def cell_distances(sketch: Floats, starts: Ints, workers: Workers) -> Floats:
     )
     between = squared_distances(Dense(centres), Dense(centres), workers)
     return between + (variances + variances[:, None])
+
+
+def distances_by_medoids(points: Histograms, starts: Ints, workers: Workers) -> Floats:
+    """`cell_distances` for histograms, whose proxy ranks near pairs well but shortens far ones.
+
+    The member nearest to a cell's centre stands in for it.
+    """
+    sizes = np.diff(starts)
+    offsets = points.proxy - np.repeat(run_means(points.proxy, starts), sizes, axis=0)
+    members = np.split(np.square(offsets).sum(axis=1), starts[1:-1])
+    medoids = starts[:-1] + np.array([np.argmin(squared) for squared in members])
+    own = np.repeat(medoids, sizes)[:, None]
+    variances = run_means(squared_to_chosen(points, all_rows(points), own, workers), starts) / 2
+    chosen = points.take(medoids)
+    return squared_distances(chosen, chosen, workers) + (variances + variances.T).astype(np.float64)
 
 
 def _assign(vectors: Floats, centres: Floats, workers: Workers) -> Cells:

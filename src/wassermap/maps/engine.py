@@ -14,15 +14,23 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints, membership
 from wassermap.errors import InputError
 from wassermap.maps.affinities import joint_affinities, neighbour_count
-from wassermap.maps.cells import CELLS, Cells, cell_distances, find_cells, one_cell_each
+from wassermap.maps.cells import (
+    CELLS,
+    Cells,
+    cell_distances,
+    distances_by_medoids,
+    find_cells,
+    one_cell_each,
+)
 from wassermap.maps.flow import FLOW_NEIGHBOURS, balance, under_reduced_cost
 from wassermap.maps.gaussian import GaussianKLTerm
 from wassermap.maps.geodesic import along_the_data
 from wassermap.maps.ground import cell_positions, plain_cost, rank_cost
+from wassermap.maps.histograms import Histograms
 from wassermap.maps.kl import KLTerm
 from wassermap.maps.neighbours import neighbour_graph
 from wassermap.maps.optimiser import Loss, Record, Schedule, descend
-from wassermap.maps.points import Dense, Points, squared_distances
+from wassermap.maps.points import Dense, Points, Precomputed, squared_distances
 from wassermap.maps.sketch import sketch_of
 from wassermap.maps.transport_term import DebiasedTransportTerm, TransportTerm
 from wassermap.progress import Report
@@ -76,6 +84,9 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
             "grows with their square. Use TSNE, or map a subset."
         )
     k = neighbour_count(method.perplexity, n - 1)
+    given = points
+    if isinstance(points, Histograms) and (method.is_pure or points.are_few):
+        points = Precomputed.of(squared_distances(points, points, workers))
     squared: Floats
     if method.is_pure or n <= CELLS:
         cells = one_cell_each(n)
@@ -85,7 +96,10 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
         cells = find_cells(sketch, workers, rng)
         points = points.take(cells.order)
         sketch = points.values if isinstance(points, Dense) else sketch[cells.order]
-        squared = cell_distances(sketch, cells.starts, workers)
+        if isinstance(points, Histograms):
+            squared = distances_by_medoids(points, cells.starts, workers)
+        else:
+            squared = cell_distances(sketch, cells.starts, workers)
     first_k = min(FLOW_NEIGHBOURS, n - 1) if method.has_flow else k
     found = neighbour_graph(points, sketch, first_k, workers, rng)
     if method.is_geodesic:
@@ -95,6 +109,8 @@ def pose(points: Points, method: Method, workers: Workers, rng: np.random.Genera
     affinities = joint_affinities(found, method.perplexity, workers)
     if method.has_flow:
         balance(affinities, workers)
+    if isinstance(given, Histograms):
+        points = given.take(cells.order)  # without the table, or the pairs that were solved
     return Problem(cells, points, affinities, squared)
 
 

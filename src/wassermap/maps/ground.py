@@ -39,6 +39,17 @@ def classical_scaling(squared: Floats, weights: Floats | Ints, dims: int) -> Flo
     return np.pad(axes, ((0, 0), (0, dims - axes.shape[1])))
 
 
+def landmark_scaling(squared: Floats, dims: int) -> Floats:
+    """The matrix that places a point by its squared distances to landmarks, up to an offset.
+
+    `squared` holds those among the landmarks, whose classical scaling gives the axes.
+    """
+    landmarks = classical_scaling(squared, np.ones(len(squared)), dims)
+    variances = np.square(landmarks).sum(axis=0)
+    real = variances > 1e-6 * variances[0]
+    return landmarks[:, real] / (-2 * variances[real])
+
+
 def _distribution(squared: Floats, sizes: Ints) -> Floats:
     """The share of pairs of samples that are closer than each pair of cells; ties count half."""
     _, level = np.unique(squared, return_inverse=True)

@@ -4,7 +4,7 @@ Cosine and correlation distance become Euclidean distance between rows of unit l
 pairs alike. Rows are centred and scaled in float64, so that offset and unit cost no precision.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +13,10 @@ from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.checks import Matrix
 from wassermap.maps.points import Dense, Points, Precomputed, Sparse
+from wassermap.maps.wasserstein import WassersteinRows
 from wassermap.threads import Workers
 
-METRICS = ("euclidean", "cosine", "correlation", "precomputed")
+METRICS = ("euclidean", "cosine", "correlation", "wasserstein", "precomputed")
 _FARTHEST = 1e12  # outliers are pulled in to here, so that sums of squares stay finite
 _BLOCK_ENTRIES = 2**16
 
@@ -25,10 +26,14 @@ class Metric(Protocol):
         """The rows as points; a row's result does not depend on the others."""
 
 
-def fit_metric(name: str, matrix: Matrix) -> Metric:
+def fit_metric(name: str, matrix: Matrix, params: Any = None) -> Metric:
     """The metric `name`, with its centre and scale taken from the rows of `matrix`."""
     if name not in METRICS:
         raise InputError(f"metric must be one of {', '.join(METRICS)}, not {name!r}.")
+    if name == "wasserstein":
+        return WassersteinRows(matrix, params)
+    if params is not None and params != {}:
+        raise InputError(f"metric_params belongs to metric='wasserstein', not to {name!r}.")
     if name == "precomputed":
         return _GivenDistances(matrix)
     # Dense rows are faster unless they are mostly zeros, and small ones cost nothing.
@@ -165,7 +170,7 @@ class _GivenDistances:
             values[start:stop] = _scaled(matrix[start:stop].astype(np.float64), self.scale) ** 2
 
         workers.over(len(values), _block_rows(matrix), fill)
-        return Precomputed(values, np.arange(len(values)))
+        return Precomputed.of(values)
 
     @staticmethod
     def _refuse_sparse(matrix: Matrix) -> None:

@@ -12,7 +12,18 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.lanes import LANES
-from wassermap.maps.points import Dense, Precomputed, Searched, all_rows, new_tile, plain
+from wassermap.maps.flow import FLOW_NEIGHBOURS, under_reduced_cost
+from wassermap.maps.histograms import Histograms
+from wassermap.maps.points import (
+    Dense,
+    Discounted,
+    Precomputed,
+    Searched,
+    all_rows,
+    new_tile,
+    plain,
+)
+from wassermap.maps.rescoring import first_width, rescore
 from wassermap.maps.search import INDEX_BITS, Neighbours, nearest, nearest_others, offer
 from wassermap.threads import Workers, inlined, kernel
 
@@ -29,8 +40,15 @@ def neighbour_graph(
     points: Searched, sketch: Floats | None, k: int, workers: Workers, rng: np.random.Generator
 ) -> Neighbours:
     """The k nearest other points to each point. `sketch` places them roughly, as vectors."""
-    n, rows = points.size, all_rows(points)
-    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(plain(points), Precomputed):
+    n, rows, form = points.size, all_rows(points), plain(points)
+    if isinstance(form, Histograms):
+        proxy: Searched = Dense(form.proxy)
+        if isinstance(points, Discounted):  # the proxy has hubs too, and discounts its own
+            near = neighbour_graph(proxy, sketch, min(FLOW_NEIGHBOURS, n - 1), workers, rng)
+            proxy = under_reduced_cost(plain(proxy), near, workers)
+        first = neighbour_graph(proxy, sketch, first_width(k, n - 1), workers, rng).index
+        return rescore(points, points, (proxy, proxy), first, k, workers)
+    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(form, Precomputed):
         return nearest(points, points, k, workers, rows)
 
     checked = rng.choice(n, _CHECKED_QUERIES, replace=False)

@@ -1,13 +1,17 @@
 """Placing new samples in a finished map, each by itself."""
 
+from typing import Any
+
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.lanes import LANES, Depth, depth_of, dot, full, gather, log, point, store
 from wassermap.maps.affinities import conditional_affinities, neighbour_count
 from wassermap.maps.cells import Cells
+from wassermap.maps.histograms import Histograms
 from wassermap.maps.neighbours import EXACT_UP_TO
 from wassermap.maps.points import Dense, Points, Precomputed, all_rows, new_tile, squared_distances
+from wassermap.maps.rescoring import nearest_histograms
 from wassermap.maps.search import Neighbours, nearest, nearest_others, offer
 from wassermap.threads import Workers, kernel
 
@@ -32,7 +36,8 @@ class Landmarks:
             self._index = _CellIndex(points, Dense(cells.seeds), cells.starts, self._k, workers)
 
     def place(self, queries: Points, workers: Workers) -> Floats:
-        search = self._index.nearest if self._index else nearest
+        search: Any = self._index.nearest if self._index else nearest
+        search = nearest_histograms if isinstance(queries, Histograms) else search
         found = search(queries, self._points, self._k, workers)
         y = self._positions[found.index[:, 0]]
         if self._k > 1:

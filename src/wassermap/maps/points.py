@@ -3,6 +3,8 @@
 Kernels load sixteen queries into a tile, one per lane, and score candidates against it. Each form
 says how, so every search and count is written once. Distances are sums of squared differences:
 expanding the square would lose close neighbours to cancellation in float32.
+
+A fourth form, `Histograms`, is too dear for tiles. `rescoring` searches it by way of a proxy.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, aligned_zeros
 from wassermap.lanes import LANES, full, is_less, lane_numbers, load, maximum, store
+from wassermap.maps.histograms import Histograms
 from wassermap.threads import HELPER_OPTIONS, Workers, kernel
 
 
@@ -63,6 +66,10 @@ class Precomputed(NamedTuple):
     values: Floats
     rows: Ints
 
+    @classmethod
+    def of(cls, table: Floats) -> "Precomputed":
+        return cls(np.ascontiguousarray(table, np.float32), np.arange(len(table)))
+
     @property
     def size(self) -> int:
         return len(self.rows)
@@ -71,7 +78,7 @@ class Precomputed(NamedTuple):
         return Precomputed(self.values, self.rows[rows])
 
 
-Points = Dense | Sparse | Precomputed
+Points = Dense | Sparse | Precomputed | Histograms
 
 
 class Discounted(NamedTuple):
@@ -246,6 +253,8 @@ def all_rows(points: Searched) -> Ints:
 
 def squared_distances(queries: Points, points: Points, workers: Workers) -> Floats:
     """The table of squared distances, one row per query."""
+    if isinstance(queries, Histograms) and isinstance(points, Histograms):
+        return queries.squared_table(points, workers)
     out, rows = np.empty((queries.size, points.size), np.float32), all_rows(queries)
 
     def fill(start: int, stop: int) -> None:
@@ -258,6 +267,8 @@ def squared_distances(queries: Points, points: Points, workers: Workers) -> Floa
 
 def squared_to_chosen(points: Points, rows: Ints, chosen: Ints, workers: Workers) -> Floats:
     """The squared distances from point `rows[i]` to the points `chosen[i]`."""
+    if isinstance(points, Histograms):
+        return points.squared_pairs(rows, points, chosen, workers)
     out, chosen = np.empty(chosen.shape, np.float32), np.ascontiguousarray(chosen, np.int32)
 
     def fill(start: int, stop: int) -> None:

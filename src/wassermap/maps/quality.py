@@ -11,14 +11,17 @@ from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.lanes import LANES, is_less, load, maximum, store
 from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
+from wassermap.maps.histograms import Histograms
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.points import (
     Points,
+    Precomputed,
     all_rows,
     clear_tile,
     load_tile,
     new_tile,
     score,
+    squared_distances,
     squared_to_chosen,
 )
 from wassermap.maps.search import nearest_others
@@ -30,6 +33,7 @@ EXACT_UP_TO = 5000
 _PAIRS = 200_000
 _MOST_K = 1000
 _BATCH = 256
+_LEAST_RANKED, _TRANSPORT_SECONDS, _TABLE_ENTRIES = 64, 20.0, 2**25  # for histograms
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ def map_quality(
     *,
     k: int = 10,
     metric: str = "euclidean",
+    metric_params: dict[str, Any] | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> MapQuality:
@@ -74,6 +79,8 @@ def map_quality(
     and the others' `sample_trustworthiness` from ranks among those 5,000. The distance correlation
     uses all pairs, or about 200,000 random ones if there are more. `k` is lowered to stay below
     half the samples. Samples with a missing label neither vote nor count towards the accuracy.
+
+    With `metric="wasserstein"`, as few as 64 are ranked, if their distances are dear.
     """
     check_number("k", k, 1, _MOST_K, whole=True)
     rng, workers = seeded_generator(random_state), Workers(n_jobs)
@@ -86,14 +93,16 @@ def map_quality(
     classes = None if labels is None else class_codes(labels, n, "labels")
     k = min(k, (n - 1) // 2)
     Y = Y.toarray() if sparse.issparse(Y) else Y
-    data = fit_metric(metric, X).points(X, workers)
+    data = fit_metric(metric, X, metric_params).points(X, workers)
     layout = fit_metric("euclidean", Y).points(Y, workers)
 
     shuffled = rng.permutation(n).astype(np.int32)
-    queries, others = np.sort(shuffled[:EXACT_UP_TO]), np.sort(shuffled[EXACT_UP_TO:])
+    ranked = _affordable(data) if isinstance(data, Histograms) else EXACT_UP_TO
+    queries, others = np.sort(shuffled[:ranked]), np.sort(shuffled[ranked:])
+    from_queries, to_queries = _tabulated(data, queries, others, workers)
     every = all_rows(data)
-    in_data, in_map = (nearest_others(p, queries, k, workers).index for p in (data, layout))
-    data_ranks = 1 + _closer(data, queries, in_map, every, workers)
+    in_data, in_map = (nearest_others(p, queries, k, workers).index for p in (from_queries, layout))
+    data_ranks = 1 + _closer(from_queries, queries, in_map, every, workers)
     map_ranks = 1 + _closer(layout, queries, in_data, every, workers)
 
     def rank_score(ranks: Floats) -> Floats:
@@ -103,18 +112,41 @@ def map_quality(
     by_sample[queries] = rank_score(data_ranks)
     if len(others):
         chosen = neighbours_of_all(layout, k, workers, rng)[0][others]
-        closer = _closer(data, others, chosen, queries, workers)
+        limits = squared_to_chosen(data, others, chosen, workers)
+        closer = _closer(to_queries, others, chosen, queries, workers, limits)
         by_sample[others] = np.maximum(rank_score(1 + closer * (n - 1) / len(queries)), 0)
+    paired = ranked if isinstance(data, Histograms) else _PAIRS // 4
     return MapQuality(
         trustworthiness=float(by_sample[queries].mean()),
         continuity=float(rank_score(map_ranks).mean()),
         recall=float(np.mean(data_ranks <= k)),
         accuracy=None if classes is None else _vote_accuracy(classes[queries], classes[in_map]),
-        distance_correlation=_distance_correlation(data, layout, shuffled, workers),
+        distance_correlation=_distance_correlation(from_queries, layout, shuffled, paired, workers),
         sample_trustworthiness=by_sample,
         k=k,
         n_queries=len(queries),
     )
+
+
+def _affordable(data: Histograms) -> int:
+    """How many samples to rank. With all of them, the mirror half comes free."""
+    count = min(_TRANSPORT_SECONDS / data.seconds_per_pair, _TABLE_ENTRIES) / data.size
+    if data.size <= min(2 * max(count, _LEAST_RANKED), EXACT_UP_TO) or data.are_few:
+        return data.size
+    return int(np.clip(count, _LEAST_RANKED, EXACT_UP_TO))
+
+
+def _tabulated(
+    data: Points, queries: Ints, others: Ints, workers: Workers
+) -> tuple[Points, Points]:
+    """The data for distances from the queries to all samples, and from all to the queries."""
+    if not isinstance(data, Histograms):
+        return data, data
+    ranked, order = data.take(queries), np.concatenate([queries, others])
+    parts = [ranked, data.take(others)] if len(others) else [ranked]
+    table = np.hstack([squared_distances(ranked, part, workers) for part in parts])
+    place = np.argsort(order)
+    return Precomputed(table, place), Precomputed(np.ascontiguousarray(table.T), place)
 
 
 def _vote_accuracy(own: Ints, votes: Ints) -> float | None:
@@ -127,19 +159,31 @@ def _vote_accuracy(own: Ints, votes: Ints) -> float | None:
     return float(np.mean(right)) if right else None
 
 
-def _distance_correlation(data: Points, layout: Points, shuffled: Ints, workers: Workers) -> float:
-    """Pair each sample with the next few in a random order."""
-    n, rows = len(shuffled), shuffled[: _PAIRS // 4]
+def _distance_correlation(
+    data: Points, layout: Points, shuffled: Ints, count: int, workers: Workers
+) -> float:
+    """Pair each of the first `count` samples in a random order with the next few."""
+    n, rows = len(shuffled), shuffled[:count]
     offsets = 1 + np.arange(min(_PAIRS // len(rows), n - 1))
     partners = shuffled[(np.arange(len(rows))[:, None] + offsets) % n]
     a, b = (squared_to_chosen(p, rows, partners, workers).ravel() for p in (data, layout))
     return float(spearmanr(a, b)[0]) if np.ptp(a) and np.ptp(b) else np.nan
 
 
-def _closer(points: Points, rows: Ints, chosen: Ints, among: Ints, workers: Workers) -> Floats:
-    """For each of `rows`, how many other points of `among` come before each of its chosen ones."""
+def _closer(
+    points: Points,
+    rows: Ints,
+    chosen: Ints,
+    among: Ints,
+    workers: Workers,
+    limits: Floats | None = None,
+) -> Floats:
+    """For each of `rows`, how many other points of `among` come before each of its chosen ones.
+
+    `limits` are the squared distances to those, where `points` does not hold them.
+    """
     chosen = np.ascontiguousarray(chosen)
-    limits = squared_to_chosen(points, rows, chosen, workers)
+    limits = squared_to_chosen(points, rows, chosen, workers) if limits is None else limits
     counts = np.empty(chosen.shape)
 
     def count(start: int, stop: int) -> None:

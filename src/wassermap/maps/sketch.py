@@ -1,12 +1,14 @@
 """What the engine needs to know of any form of points: repeats, and a sketch in vectors."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
-from wassermap.maps.ground import classical_scaling
+from wassermap.maps.ground import landmark_scaling
+from wassermap.maps.histograms import Histograms
 from wassermap.maps.points import Dense, Points, Precomputed, Sparse
 from wassermap.threads import single_blas_thread
 
@@ -23,11 +25,12 @@ def first_equal(points: Points) -> Ints:
             first = first[first]
         return first
     keys: Iterable[bytes]
-    if isinstance(points, Dense):
-        keys = (row.tobytes() for row in points.values)
+    rows: Any = points.matrix if isinstance(points, Sparse) else points.values
+    if sparse.issparse(rows):
+        values, spans = rows.data, map(slice, rows.indptr[:-1], rows.indptr[1:])
+        keys = (rows.indices[at].tobytes() + values[at].tobytes() for at in spans)
     else:
-        spans = map(slice, points.starts[:-1], points.starts[1:])
-        keys = (points.columns[at].tobytes() + points.values[at].tobytes() for at in spans)
+        keys = (row.tobytes() for row in rows)
     seen: dict[bytes, int] = {}
     return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
 
@@ -36,6 +39,8 @@ def sketch_of(points: Points, rng: np.random.Generator) -> Floats:
     """Dense vectors whose distances resemble the points'. They set cells, never neighbours."""
     if isinstance(points, Dense):
         return points.values
+    if isinstance(points, Histograms):
+        return points.proxy
     with single_blas_thread():
         project = _leading_components if isinstance(points, Sparse) else _landmark_coordinates
         return np.ascontiguousarray(project(points, rng), np.float32)  # type: ignore[arg-type]
@@ -61,7 +66,4 @@ def _landmark_coordinates(points: Precomputed, rng: np.random.Generator) -> Floa
     reach = np.median(table[chosen], axis=1)
     usual = reach <= 1e4 * np.median(reach)  # a wild landmark's rounding would swamp the rest
     chosen, table = chosen[usual], table[:, usual]
-    landmarks = classical_scaling(table[chosen], np.ones(len(chosen)), _SKETCH_WIDTH)
-    variances = np.square(landmarks).sum(axis=0)
-    real = variances > 1e-6 * variances[0]
-    return (table[chosen].mean(axis=0) - table) @ (landmarks[:, real] / (2 * variances[real]))
+    return (table - table[chosen].mean(axis=0)) @ landmark_scaling(table[chosen], _SKETCH_WIDTH)

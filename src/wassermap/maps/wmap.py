@@ -31,6 +31,7 @@ class WMap(WtSNE):
         ground: str = "geodesic",
         balance_map: bool = False,
         metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         init: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -39,8 +40,8 @@ class WMap(WtSNE):
     ) -> None:
         super().__init__(
             n_components, perplexity=perplexity, transport_weight=transport_weight,
-            kl_weight=kl_weight, ground=ground, metric=metric, init=init,
-            random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
+            kl_weight=kl_weight, ground=ground, metric=metric, metric_params=metric_params,
+            init=init, random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
         )  # fmt: skip
         self.balance_map = balance_map
 

@@ -27,8 +27,12 @@ class WtSNE(NeighbourMap):
         Zero gives the paper's pure Wasserstein loss, for up to 2,000 samples.
     ground : {"euclidean", "geodesic"}
         Whether far samples are compared in a straight line or along the data.
-    metric : {"euclidean", "cosine", "correlation", "precomputed"}
-        With "precomputed", X is a square table of distances.
+    metric : {"euclidean", "cosine", "correlation", "wasserstein", "precomputed"}
+        With "wasserstein", each row is a histogram. With "precomputed", X is a square table of
+        distances.
+    metric_params : dict, optional
+        For "wasserstein": `p`, and where the bins lie, as `positions`, an image's `shape`, or a
+        `cost` between them. See `pairwise_wasserstein`. By default they lie on a line, one apart.
     init : array of shape (n_samples, n_components), optional
         A layout to start from, at any scale.
     random_state : int, NumPy generator or None
@@ -57,6 +61,7 @@ class WtSNE(NeighbourMap):
         kl_weight: float = 1.0,
         ground: str = "euclidean",
         metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         init: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -64,8 +69,8 @@ class WtSNE(NeighbourMap):
         callback: Callback | None = None,
     ) -> None:
         super().__init__(
-            n_components, perplexity=perplexity, metric=metric, init=init,
-            random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
+            n_components, perplexity=perplexity, metric=metric, metric_params=metric_params,
+            init=init, random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
         )  # fmt: skip
         self.transport_weight = transport_weight
         self.kl_weight = kl_weight

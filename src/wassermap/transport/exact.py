@@ -19,7 +19,7 @@ from wassermap.transport.entropic import kept_weights
 from wassermap.transport.large_kernel import LargeKernel
 from wassermap.transport.newton import anneal
 from wassermap.transport.pricing import Candidates, pivot_on_matrix
-from wassermap.transport.simplex import PARENT, Tree, new_tree, plant, reprice
+from wassermap.transport.simplex import PARENT, Tree, new_tree, plan_cost, plant, reprice
 from wassermap.transport.survey import Survey, survey, survey_rows
 from wassermap.transport.sweep import CostRows, probed_rows
 
@@ -102,25 +102,32 @@ def _first_penalty(found: Survey, entries: int) -> float:
 
 
 @kernel
+def solve_matrix(
+    costs: Floats, a: Floats, b: Floats, tree: Tree, rounding: float, budget: int
+) -> tuple[int, int]:
+    """Leave a small problem's optimal plan in `tree`. Returns the status and the pivots."""
+    n, m = costs.shape
+    f, g = np.empty(n), np.full(padded(m), np.inf)
+    found = Survey(*survey_rows(costs, np.inf, f, g))
+    if found.flawed:
+        return FLAWED, 0
+    plant(tree, a, b, f, g)
+    return _optimise(costs, tree, _first_penalty(found, n * m), found.spread, rounding, budget)
+
+
+@kernel
 def _solve_small(
     items: Ints, matrices: Floats, of_item: Ints, all_a: Floats, all_b: Floats, of_a: Ints,
     of_b: Ints, masses: Floats, rounding: float, budget: int, answers: Answers, flows: Flows,
 ) -> None:  # fmt: skip
     _, n, m = matrices.shape
-    tree, column_least = new_tree(n, m), np.empty(padded(m))
+    tree = new_tree(n, m)
     for at, t in enumerate(items):
         costs, a, b = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]]
         f, g = answers.f[t], answers.g[t]
-        column_least[:] = np.inf
-        found = Survey(*survey_rows(costs, np.inf, f, column_least))
-        if found.flawed:
-            answers.status[t] = FLAWED
+        answers.status[t], answers.n_iter[t] = solve_matrix(costs, a, b, tree, rounding, budget)
+        if answers.status[t] == FLAWED:
             continue
-        plant(tree, a, b, f, column_least)
-        penalty = _first_penalty(found, n * m)
-        answers.status[t], answers.n_iter[t] = _optimise(
-            costs, tree, penalty, found.spread, rounding, budget
-        )
         _record(tree, a, b, t, answers, flows)
         extend_columns(costs, f, b, 0.0, g)
         extend_columns(costs.T, g, a, 0.0, f)
@@ -182,7 +189,7 @@ def _usual_spread(costs: CostRows) -> float:
 
 @kernel
 def _record(tree: Tree, a: Floats, b: Floats, t: int, answers: Answers, flows: Flows) -> None:
-    n, moved, cost, error = tree.n, np.zeros(tree.root), 0.0, 0.0
+    n, moved, cost, error = tree.n, np.zeros(tree.root), plan_cost(tree), 0.0
     for node in range(tree.root):
         parent, amount = np.int64(tree.links[PARENT, node]), tree.flow[node]
         if parent != tree.root:
@@ -191,7 +198,6 @@ def _record(tree: Tree, a: Floats, b: Floats, t: int, answers: Answers, flows: F
             flows.amounts[t, node] = amount
             moved[node] += amount
             moved[parent] += amount
-            cost += amount * tree.cost[node]
     for i in range(n):
         answers.f[t, i], error = tree.price[i], error + abs(moved[i] - a[i])
     for j in range(tree.root - n):

@@ -76,6 +76,15 @@ def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
     return undelivered, size
 
 
+@kernel
+def plan_cost(tree: Tree) -> float:
+    cost = 0.0
+    for node in range(tree.root):
+        if tree.links[PARENT, node] != tree.root:
+            cost += tree.flow[node] * tree.cost[node]
+    return cost
+
+
 @inlined
 def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool) -> None:
     """Bring in the arc between these nodes, and push flow round the cycle that it closes.

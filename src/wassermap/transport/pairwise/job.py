@@ -1,0 +1,172 @@
+"""A matrix of distances as square blocks, and their computation through joblib."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+from scipy import sparse
+
+from wassermap.arrays import Floats
+from wassermap.parameters import check_number
+from wassermap.threads import Workers
+from wassermap.transport.pairwise.bins import check_bins
+from wassermap.transport.pairwise.choice import solver_for
+from wassermap.transport.pairwise.histograms import Rows, as_rows
+from wassermap.transport.pairwise.solver import Solver
+
+Block = tuple[int, int]  # its row and its column among the blocks
+
+_LONGEST, _SHORTEST = 0.25, 0.002  # seconds of work in a block
+_BYTES_PER_SECOND = 2e7  # a block's work is long beside sending its costs to another machine
+_GREATEST_SIDE = 384
+_MOST_ALONG_A_SIDE = 2048  # blocks
+_WANTED_BLOCKS = 256  # enough to keep a large machine busy
+_BLOCKS_PER_WORKER = 64  # at a time: finished ones wait in memory until they are taken
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The blocks depend on the input alone, so any machine may compute any of them."""
+
+    solver: Solver
+    a: Rows
+    b: Rows
+    is_mirrored: bool  # only blocks on and above the diagonal are computed
+    side: int
+
+    @classmethod
+    def of(
+        cls, H: Any, G: Any = None, *, cost: Any = None, positions: Any = None, p: float = 1,
+        reg: float = 0.0,
+    ) -> "Job":  # fmt: skip
+        """From the arguments of `pairwise_wasserstein`."""
+        check_number("reg", reg, 0)
+        first, shape = as_rows(H, "H")
+        second, other_shape = (first, shape) if G is None else as_rows(G, "G")
+        bins = check_bins(cost, positions, p, shape, other_shape)
+        solver = solver_for(bins, float(reg), *([first] if G is None else [first, second]))
+        a = solver.prepare(first, "H")
+        b = a if G is None else solver.prepare(second, "G")
+        return cls.between(solver, a, b, is_mirrored=G is None and bins.is_symmetric)
+
+    @classmethod
+    def between(cls, solver: Solver, a: Rows, b: Rows, *, is_mirrored: bool) -> "Job":
+        """From rows that the solver has prepared."""
+        return cls(solver, a, b, is_mirrored, _side(solver, a, b))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.a.shape[0], self.b.shape[0]
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """How many blocks lie along each side."""
+        return -(-self.shape[0] // self.side), -(-self.shape[1] // self.side)
+
+    @property
+    def block_count(self) -> int:
+        rows, columns = self.grid
+        return rows * (rows + 1) // 2 if self.is_mirrored else rows * columns
+
+    @property
+    def entry_count(self) -> int:
+        """Of all blocks together. Those on the diagonal are whole squares."""
+        n, m = self.shape
+        on_diagonal = n // self.side * self.side**2 + (n % self.side) ** 2
+        return (n * n + on_diagonal) // 2 if self.is_mirrored else n * m
+
+    def blocks(self) -> Iterator[Block]:
+        rows, columns = self.grid
+        return ((i, j) for i in range(rows) for j in range(i * self.is_mirrored, columns))
+
+    def place(self, block: Block) -> tuple[slice, slice]:
+        rows, columns = (
+            slice(at * self.side, min((at + 1) * self.side, size))
+            for at, size in zip(block, self.shape, strict=True)
+        )
+        return rows, columns
+
+    def fingerprint(self) -> bytes:
+        """Equal for two jobs only if each block of one is that block of the other."""
+        digest = hashlib.sha256(type(self.solver).__name__.encode())
+        arrays = [self.is_mirrored, self.side, *self.solver.settings()]
+        for rows in self.a, self.b:
+            arrays += [rows.indptr, rows.indices, rows.data] if sparse.issparse(rows) else [rows]
+        for array in arrays:
+            digest.update(repr(np.shape(array)).encode())
+            digest.update(np.ascontiguousarray(array, np.float64).reshape(-1).data)
+        return digest.digest()
+
+    def matrix(self, n_jobs: int | None) -> Floats:
+        matrix = np.empty(self.shape)
+
+        def enter(block: Block, distances: Floats) -> None:
+            rows, columns = self.place(block)
+            matrix[rows, columns] = distances
+            if self.is_mirrored:
+                matrix[columns, rows] = distances.T
+
+        self.run(self.blocks(), n_jobs, enter)
+        return matrix
+
+    def run(
+        self, blocks: Iterable[Block], n_jobs: int | None, take: Callable[[Block, Floats], None]
+    ) -> None:
+        """Compute on threads, or as `joblib.parallel_config` says. `take` runs in the caller's."""
+        backend, configured = get_active_backend()
+        n_jobs = configured if n_jobs is None else n_jobs
+        count = Workers(n_jobs).count
+        if self.block_count == 1:
+            for block in blocks:
+                take(*self._task(block)())
+            return
+        waiting, streams = iter(blocks), backend.supports_return_generator
+        parallel = joblib.Parallel(
+            n_jobs=-1 if n_jobs in (None, -1) else count,
+            prefer="threads",
+            batch_size=1,
+            return_as="generator_unordered" if streams else "list",
+        )
+        with parallel:
+            at_once = _BLOCKS_PER_WORKER * max(joblib.effective_n_jobs(-1), count)
+            while wave := list(islice(waiting, at_once)):
+                finished = parallel(joblib.delayed(self._task(block))() for block in wave)
+                try:
+                    for result in finished:
+                        take(*result)
+                except BaseException as error:
+                    if streams:  # joblib then cancels the rest, without a warning about waste
+                        finished.throw(error)
+                    raise
+
+    def _task(self, block: Block) -> Any:
+        """A call that holds its own rows.
+
+        joblib would move large arguments to Dask's workers beforehand, where they die with them.
+        """
+        rows, columns = self.place(block)
+        on_diagonal = self.is_mirrored and block[0] == block[1]
+        return partial(_compute, block, self.solver, self.a[rows], self.b[columns], on_diagonal)
+
+
+def _compute(
+    block: Block, solver: Solver, a: Rows, b: Rows, on_diagonal: bool
+) -> tuple[Block, Floats]:
+    table = solver.table(a, b, on_diagonal)
+    return block, np.triu(table) + np.triu(table, 1).T if on_diagonal else table
+
+
+def _side(solver: Solver, a: Rows, b: Rows) -> int:
+    n, m, per_pair = a.shape[0], b.shape[0], solver.seconds(a, b)
+    longest = max(_LONGEST, solver.shipped_bytes / _BYTES_PER_SECOND)
+    pairs = np.clip(n * m * per_pair / _WANTED_BLOCKS, _SHORTEST, longest) / per_pair
+    side = min(max(math.sqrt(pairs), pairs / max(min(n, m), 1)), _GREATEST_SIDE)
+    side = max(int(side), -(-max(n, m) // _MOST_ALONG_A_SIDE), 1)
+    return side if side < 64 else side // 16 * 16  # whole tiles on a line
