@@ -128,7 +128,8 @@ class Lots:
 
     def sharing_a_scan(self, other: "Lots", row: int) -> np.ndarray:
         """The rows of the lots that hold a scan of the other's lot."""
-        return self.print_lots[np.isin(self.prints, other.prints[other.print_lots == row])]
+        own = other.prints[other.print_lots == row]
+        return self.print_lots[np.isin(self.prints, own, kind="sort")]  # NumPy 2.0 would overflow
 
     def groups(self) -> np.ndarray:
         """A number for each lot. Lots that are one scan under two IDs share it."""
