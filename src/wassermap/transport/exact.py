@@ -14,8 +14,9 @@ from wassermap.arrays import Floats, Ints
 from wassermap.lanes import padded
 from wassermap.threads import HELPER_OPTIONS, Workers, kernel
 from wassermap.transport.batch import FLAWED, INFEASIBLE, STOPPED, Answers, Batch, is_small
-from wassermap.transport.empty_bins import extend_columns, potentials_of_rows
+from wassermap.transport.empty_bins import extend_columns, fill_left_out, potentials_of_rows
 from wassermap.transport.entropic import kept_weights
+from wassermap.transport.gibbs import dense_pass, fill_dense, row_potentials
 from wassermap.transport.large_kernel import LargeKernel
 from wassermap.transport.newton import anneal
 from wassermap.transport.pricing import Candidates, pivot_on_matrix
@@ -26,6 +27,8 @@ from wassermap.transport.sweep import CostRows, probed_rows
 _SLACK = 1e-13  # of the prices' size: a reduced cost within this is rounding
 _PENALTY_GROWTH = 8
 _ROUGH_REG, _ROUGH_TOL, _ROUGH_PASSES = 1e-3, 0.02, 300
+_WARM_FROM, _WARM_STEPS = 32, 14  # bins on each side; passes
+_WARM_REG, _WARM_PENALTY = 0.01, 6  # of the costs' spread; of that
 
 
 class Flows(NamedTuple):
@@ -111,8 +114,37 @@ def solve_matrix(
     found = Survey(*survey_rows(costs, np.inf, f, g))
     if found.flawed:
         return FLAWED, 0
+    penalty = _first_penalty(found, n * m)
+    # A start at the scale of a few huge costs would spoil the prices' precision.
+    if min(n, m) >= _WARM_FROM and not found.forbidden and 0 < found.spread <= 16 * penalty:
+        reg = _WARM_REG * found.spread
+        _warm_start(costs, a, b, reg, f, g)
+        penalty = _WARM_PENALTY * reg
     plant(tree, a, b, f, g)
-    return _optimise(costs, tree, _first_penalty(found, n * m), found.spread, rounding, budget)
+    return _optimise(costs, tree, penalty, found.spread, rounding, budget)
+
+
+@kernel
+def _warm_start(costs: Floats, a: Floats, b: Floats, reg: float, f: Floats, g: Floats) -> None:
+    """Improve f and g by a few overshooting Sinkhorn steps, which spare many pivots.
+
+    They need not converge: any finite potentials lead to the optimum.
+    """
+    (n, m), width = costs.shape, len(g)
+    room, scaling = np.empty((n + 2, width), np.float32), np.ones(width)
+    gibbs, scratch, column_sums = room[:n], room[n:].reshape(-1), np.zeros(width)
+    g[m:], lightest = -np.inf, 1e-4 * b.sum() / m
+    fill_dense(costs, g, reg, gibbs)
+    for step in range(_WARM_STEPS):
+        dense_pass(gibbs, a, scaling, True, f, scratch, column_sums)
+        for j in range(m):
+            ratio = max(b[j], lightest) / (column_sums[j] * scaling[j] + 1e-300)
+            further = np.sqrt(min(max(ratio, 0.5), 2.0)) if step > 1 else 1.0
+            scaled = scaling[j] * ratio * further * np.sqrt(further)
+            scaling[j], column_sums[j] = min(max(scaled, 1e-12), 1e12), 0
+    for j in range(m):
+        g[j] += reg * np.log(scaling[j] * lightest / max(b[j], lightest))
+    row_potentials(costs, a, g, 0.0, f)
 
 
 @kernel
@@ -155,8 +187,7 @@ def _solve_large(
     )
     _record(tree, a, b, t, answers, flows)
     f, g = answers.f[t], answers.g[t]
-    if len(empty := np.flatnonzero(b == 0)):
-        g[empty] = potentials_of_rows(costs.columns(empty), b[empty], f, 0.0, workers)
+    fill_left_out(costs, b, f, 0.0, g, workers)
     if not a.all():
         f[a == 0] = potentials_of_rows(costs, a, g, 0.0, workers)[a == 0]
 
@@ -173,8 +204,7 @@ def _rough_start(
     gibbs, kept = LargeKernel(costs, np.float32, workers, None), kept_weights(b, _ROUGH_TOL)
     anneal(gibbs, a, kept, g, spread, reg, _ROUGH_TOL, False, _ROUGH_PASSES)
     f = potentials_of_rows(costs, a, g, 0.0, workers)
-    if len(left_out := np.flatnonzero(kept[: len(b)] == 0)):
-        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, 0.0, workers)
+    fill_left_out(costs, b, f, 0.0, g, workers)
     return f, g, 30 * reg
 
 

@@ -1,5 +1,6 @@
 """Finding arcs that lower the cost: in the whole matrix if it is small, else among candidates."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,10 @@ def pivot_on_matrix(costs: Floats, tree: Tree, slack: float, is_closed: bool, mo
     """Pivot on the best arc of each few rows, until none is below -slack. Returns the pivots."""
     n, m = costs.shape
     target_prices, rows_per_pivot = tree.price[n:], -(-_ROW_BLOCK // m)
+    # Neighbouring rows tend to want the same change, so the scan strides through all of them.
+    stride = max(int(0.382 * n), 1)
+    while math.gcd(stride, n) > 1:
+        stride += 1
     i = pivots = clean = 0
     while clean < n and pivots < most:
         best, best_row, best_priced = -slack, -1, 0.0
@@ -60,7 +65,7 @@ def pivot_on_matrix(costs: Floats, tree: Tree, slack: float, is_closed: bool, mo
             priced = least(_lane_minima(costs, i, target_prices))
             if priced - tree.price[i] < best:
                 best, best_row, best_priced = priced - tree.price[i], i, priced
-            i, clean = i + 1 if i + 1 < n else 0, clean + 1
+            i, clean = i + stride - (n if i + stride >= n else 0), clean + 1
         if best_row >= 0:
             j = _first_within(costs, best_row, target_prices, best_priced)
             pivot(tree, best_row, n + j, np.float64(costs[best_row, j]), is_closed)

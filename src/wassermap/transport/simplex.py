@@ -20,7 +20,8 @@ from wassermap.lanes import LANES
 from wassermap.threads import inlined, kernel
 
 # The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
-PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE = range(5)
+# _CYCLE is room for a pivot's nodes, each doubled, plus one on the source's side.
+PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE, _CYCLE = range(6)
 
 
 class Tree(NamedTuple):
@@ -36,7 +37,7 @@ class Tree(NamedTuple):
 @register_jitable
 def new_tree(n: int, m: int) -> Tree:
     nodes = n + m + 1
-    links, price = np.empty((5, nodes), np.uint32), np.zeros(nodes + LANES)
+    links, price = np.empty((6, nodes), np.uint32), np.zeros(nodes + LANES)
     return Tree(n, n + m, links, np.empty(nodes), np.empty(nodes), price, np.empty(nodes))
 
 
@@ -95,38 +96,44 @@ def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool) ->
     n, links, flow = tree.n, tree.links, tree.flow
     up, down = np.uint32(source), np.uint32(target)
     source_leaving, source_room, target_leaving, target_room, below = up, np.inf, down, np.inf, down
+    length = np.uint32(0)
     while up != down:
         if links[_SIZE, up] < links[_SIZE, down]:
             if up < n and flow[up] < source_room:
                 source_leaving, source_room = up, flow[up]
-            up = links[PARENT, up]
+            links[_CYCLE, length], up = 2 * up + 1, links[PARENT, up]
         else:
             if down >= n and flow[down] <= target_room:
                 target_leaving, target_room = down, flow[down]
-            below, down = down, links[PARENT, down]
-    apex = up
-    if is_closed and apex == tree.root:
+            links[_CYCLE, length], below, down = 2 * down, down, links[PARENT, down]
+        length = np.uint32(length + 1)
+    if is_closed and up == tree.root:
         target_leaving, target_room = below, 0.0
-    amount = min(source_room, target_room)
-    if amount > 0:
-        _push(tree, np.uint32(source), apex, -amount)
-        _push(tree, np.uint32(target), apex, amount)
+    amount, source_moves = min(source_room, target_room), source_room < target_room
 
     reduced = cost - tree.price[source] + tree.price[target]
-    if target_room <= source_room:
-        top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
-    else:
+    if source_moves:
         top, parent, leaving, shift = np.uint32(source), np.uint32(target), source_leaving, reduced
-    _regraft(tree, leaving, top, parent, apex, amount, cost)
+    else:
+        top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
+    _push(tree, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
+    _regraft(tree, leaving, top, parent, amount, cost)
     _shift_prices(tree, top, shift)
 
 
 @inlined
-def _push(tree: Tree, node: int, apex: int, amount: float) -> None:
-    """Send `amount` up from `node` to `apex`."""
-    while node != apex:
-        tree.flow[node] += amount if node < tree.n else -amount
-        node = tree.links[PARENT, node]
+def _push(tree: Tree, length: int, amount: float, source_moves: bool, moved: int) -> None:
+    """Send `amount` round the cycle, and count `moved` nodes over from one side to the other.
+
+    The cycle was listed on the way up, since following links again would wait on each load.
+    """
+    links = tree.links
+    for at in range(length):
+        node, is_source_side = np.uint32(links[_CYCLE, at] >> 1), links[_CYCLE, at] & 1
+        tree.flow[node] += amount * (1 - 2 * np.int64((node < tree.n) == is_source_side))
+        size, gains = np.int64(links[_SIZE, node]), is_source_side != source_moves
+        loses = (size > moved) & (not gains)  # it lies above the part that is cut off
+        links[_SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
 
 
 @inlined
@@ -143,21 +150,10 @@ def _move_last(tree: Tree, node: int, old: int, new: int) -> None:
 
 
 @inlined
-def _resize(links: Ints, node: int, apex: int, change: int) -> None:
-    while node != apex:
-        links[_SIZE, node] += change
-        node = links[PARENT, node]
-
-
-@inlined
-def _regraft(
-    tree: Tree, leaving: int, top: int, parent: int, apex: int, flow: float, cost: float
-) -> None:
+def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
     """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
     links = tree.links
     moved, end = np.int64(links[_SIZE, leaving]), links[_LAST, leaving]
-    _resize(links, links[PARENT, leaving], apex, -moved)
-    _resize(links, parent, apex, moved)
     _move_last(tree, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
     _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
 

@@ -133,7 +133,7 @@ class GeneralSolver(Solver):
 
     def seconds(self, a: Rows, b: Rows) -> float:
         n, m = (rows.nnz / max(rows.shape[0], 1) for rows in (a, b))
-        return (2e-6 + 3e-7 * (n + m) + 5e-9 * n * m) * (5 if self._reg else 1)
+        return (1e-6 + 3e-7 * (n + m) + 4e-9 * n * m) * (2 if self._reg else 1)
 
 
 def _check_powers(bins: Bins) -> None:
