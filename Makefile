@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # Where a CPU build of this version is at hand, pip takes it instead of gigabytes of CUDA.
 TORCH = torch==2.13.0
+TWO_WORKERS = --numprocesses 2 --dist loadfile
+# Idle BLAS and OpenMP threads must sleep, or they spin on the other worker's core.
+SHARING = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive
 
 .PHONY: demo test test-wheel test-lowest api
 
@@ -13,7 +16,7 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(SHARING) $(BIN)/pytest $(TWO_WORKERS)
 
 # The demo, from a wheel, in a new environment without extras.
 test-wheel:
@@ -24,7 +27,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	$(PYTHON) .ci/lowest.py > build/lowest/constraints.txt
 	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]" $(TORCH)
-	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels build/lowest/bin/pytest
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels $(SHARING) build/lowest/bin/pytest $(TWO_WORKERS)
 
 api: $(VENV)/installed-test
 	$(BIN)/python docs/write_api.py

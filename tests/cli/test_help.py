@@ -18,7 +18,7 @@ def commands(command, *path):
 @pytest.mark.parametrize(("path", "command"), list(commands(typer.main.get_command(app))))
 def test_each_help_has_an_example_that_the_command_accepts(run, path, command):
     assert "Example: wassermap " in re.sub(r"\x1b\[[\d;]*m", "", run(*path, "--help").out)
-    example = re.search(r"Example: wassermap (.*)", f"{command.help}\n{command.epilog}")[1]
+    example = re.search(r"Example: wassermap (.*)", command.help)[1]
     words = shlex.split(example)
     assert tuple(words[: len(path)]) == path
     command.make_context("wassermap", words[len(path) :])  # raises if they cannot be parsed

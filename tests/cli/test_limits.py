@@ -35,6 +35,8 @@ REFUSALS = {
     "convert spectra.npz --resample 2e-6": "1,000,000,000 in all",
     "transport tall.npy tall.npy": "pairs",
     "transport points.npy points.npy --reg 1 -o plan.csv": "more than 10,000,000",
+    "distances tall.npy -o distances.npy": "200,000",
+    "distances points.npy -o distances.csv": "5,000",
     "library build spectra.npz -o lots.wml": "200,000 different lots",
     "library info packed.wml": "above the limit of 8,192 MiB",
     "embed large.npy": "not enough memory",

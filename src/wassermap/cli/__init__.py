@@ -18,11 +18,9 @@ from wassermap.cli.substitute import substitute
 from wassermap.cli.transport import transport
 from wassermap.errors import ConvergenceError, InputError, MissingExtraError
 
-_EMBED_EXAMPLE = "Example: wassermap embed table.csv --label species -o map.csv --report map.html"
-
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
-app.command(no_args_is_help=True, epilog=_EMBED_EXAMPLE)(embed)
+app.command(no_args_is_help=True)(embed)
 app.command(no_args_is_help=True)(compare)
 app.command(no_args_is_help=True)(convert)
 app.add_typer(library, name="library")

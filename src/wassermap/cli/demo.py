@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
 from wassermap.cli.shared import say
 
@@ -46,4 +46,5 @@ def _run(*arguments: object, **options: object) -> None:
     flags = [word for name, value in options.items() for word in (f"--{name}", value)]
     words = [str(word) for word in (*arguments, *flags)]
     say("", f"Running: wassermap {shlex.join(words)}")
-    app(words, prog_name="wassermap", standalone_mode=False)
+    if status := app(words, prog_name="wassermap", standalone_mode=False):  # as after a Ctrl-C
+        raise Exit(status)

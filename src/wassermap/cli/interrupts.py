@@ -4,6 +4,7 @@ import _thread
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,16 +18,20 @@ def interruptible() -> Iterator[None]:
     """Turn each of these signals into a KeyboardInterrupt, and that into a quiet exit."""
     is_interrupted = False
 
-    def interrupt(*_: object) -> None:
+    def interrupt(number: int, frame: object) -> None:
         nonlocal is_interrupted
-        is_interrupted = True
+        if not is_interrupted:
+            is_interrupted = True
+            threading.Thread(target=_insist, daemon=True).start()
+        elif number == signal.SIGTERM and sys.exception() is not None:
+            return  # the command is clearing up
         raise KeyboardInterrupt
 
     known = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
     heeded = [number for number in known if signal.getsignal(number) != signal.SIG_IGN]  # nohup
     for number in heeded:
         signal.signal(number, interrupt)
-    sys.unraisablehook = _interrupt_again
+    sys.unraisablehook = _report_unless_interrupt
     try:
         yield
     except BaseException:
@@ -38,12 +43,13 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _interrupt_again(unraisable: Any) -> None:
-    """Python drops an exception inside a callback from C, and Numba's compiler makes many."""
+def _insist() -> None:
+    """An exception can get lost, above all in the callbacks from C that Numba's compiler makes."""
+    while True:
+        time.sleep(0.2)
+        _thread.interrupt_main(signal.SIGTERM)
+
+
+def _report_unless_interrupt(unraisable: Any) -> None:
     if unraisable.exc_type is not KeyboardInterrupt:
         sys.__unraisablehook__(unraisable)
-        return
-    # SIGINT may be ignored, as it is in a background job.
-    timer = threading.Timer(0.02, _thread.interrupt_main, [signal.SIGTERM])
-    timer.daemon = True
-    timer.start()
