@@ -226,6 +226,19 @@ def test_a_cluster_gives_the_same_matrix_although_a_worker_dies(run, case, monke
         assert run(*COMMAND, "--scheduler", workers.scheduler_address).error is None
         assert victim not in client.nthreads() and is_finished(case)
 
+        def add_and_hang_up(log, *block):
+            add(log, *block)
+            if log.count == 5:
+                for name, connection in list(workers.scheduler.client_comms.items()):
+                    if name != client.id:
+                        workers.loop.add_callback(connection.abort)
+
+        client.wait_for_workers(2)
+        monkeypatch.setattr(distance_file.BlockLog, "add", add_and_hang_up)
+        assert "failed" in run(*COMMAND, "--scheduler", workers.scheduler_address).error
+    monkeypatch.setattr(distance_file.BlockLog, "add", add)
+    assert "Resuming" in run(*COMMAND).err and is_finished(case)
+
 
 def test_a_cluster_that_is_idle_or_gone_is_reported(run, case, monkeypatch):
     monkeypatch.setattr(cluster, "_PATIENCE", 0.5)

@@ -44,6 +44,8 @@ def unit_rows(rows: Rows, name: str, keep_empty_bins: bool) -> Rows:
         rows = rows.astype(np.float64, copy=True)
         rows.sum_duplicates()
         rows.eliminate_zeros()
+        if max(rows.nnz, *rows.shape) < 2**31:  # spares `csr_parts` a copy on each call
+            rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
         values, starts = rows.data, rows.indptr
 
     if len(values) and not 0 <= values.min() <= values.max() < np.inf:

@@ -10,7 +10,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from joblib.parallel import get_active_backend
+from joblib.parallel import effective_n_jobs, get_active_backend
 from scipy import sparse
 
 from wassermap.arrays import Floats
@@ -119,7 +119,7 @@ class Job:
     def run(
         self, blocks: Iterable[Block], n_jobs: int | None, take: Callable[[Block, Floats], None]
     ) -> None:
-        """Compute on threads, or as `joblib.parallel_config` says. `take` runs in the caller's."""
+        """Compute on threads, or as `joblib.parallel_config` says. `take` gets each block."""
         backend, configured = get_active_backend()
         n_jobs = configured if n_jobs is None else n_jobs
         count = Workers(n_jobs).count
@@ -134,17 +134,16 @@ class Job:
             batch_size=1,
             return_as="generator_unordered" if streams else "list",
         )
-        with parallel:
-            at_once = _BLOCKS_PER_WORKER * max(joblib.effective_n_jobs(-1), count)
-            while wave := list(islice(waiting, at_once)):
-                finished = parallel(joblib.delayed(self._task(block))() for block in wave)
-                try:
-                    for result in finished:
-                        take(*result)
-                except BaseException as error:
-                    if streams:  # joblib then cancels the rest, without a warning about waste
-                        finished.throw(error)
-                    raise
+        # A cluster may grow, so its size is asked anew for each wave of blocks.
+        while wave := list(islice(waiting, _BLOCKS_PER_WORKER * max(effective_n_jobs(-1), count))):
+            finished = parallel(joblib.delayed(self._task(block))() for block in wave)
+            try:
+                for result in finished:
+                    take(*result)
+            except BaseException as error:
+                if streams:  # joblib then cancels the rest, without a warning about waste
+                    finished.throw(error)
+                raise
 
     def _task(self, block: Block) -> Any:
         """A call that holds its own rows.
