@@ -14,7 +14,7 @@ def uneven(*shape, seed=0):
 
 
 def unit(weights):
-    return weights / weights.sum(-1, keepdim=True)
+    return weights / weights.sum(-1)[..., None]
 
 
 def outputs(result, reg):
@@ -56,10 +56,14 @@ def test_gradcheck_with_one_side_uniform(fast_tensor, side, reg):
 @pytest.mark.parametrize("dims", [2, 17])
 def test_gradcheck_in_points(fast_tensor, metric, dims, reg):
     shapes = (2, 3, dims), (4, dims), (2, 3), (4,)
-    inputs = [fast_tensor(uneven(*shape, seed=seed), grad=True) for seed, shape in enumerate(shapes)]
+    inputs = [
+        fast_tensor(uneven(*shape, seed=seed), grad=True) for seed, shape in enumerate(shapes)
+    ]
 
     def solve(x, y, a, b):
-        return outputs(wm.solve_sample(x, y, unit(a), unit(b), metric=metric, reg=reg, **TIGHT), reg)
+        return outputs(
+            wm.solve_sample(x, y, unit(a), unit(b), metric=metric, reg=reg, **TIGHT), reg
+        )
 
     assert gradcheck(solve, inputs, fast_mode=True, nondet_tol=1e-12)
 
@@ -89,8 +93,9 @@ def test_gradients_match_an_unrolled_loop(shape, form, dtype):
         x, y, *logits = (torch.tensor(own, dtype=dtype, requires_grad=True) for own in given)
         a, b = (own.softmax(0) for own in logits)
         cost, objective, plan = solve(x, y, (x[:, None] - y).square().sum(-1), a, b)
+        alone = torch.autograd.grad(objective, [x, y], retain_graph=True)
         found = torch.autograd.grad(cost - 2 * objective + (plan * slopes).sum(), [x, y, a, b])
-        return [*found[:2], *(own - own[5] for own in found[2:])]
+        return [*alone, *found[:2], *(own - own[5] for own in found[2:])]
 
     def ours(x, y, M, a, b):
         problem = (wm.solve, M) if form == "matrix" else (wm.solve_sample, x, y)
@@ -115,8 +120,8 @@ def test_the_cost_and_the_objective_have_their_own_slopes(tensor):
 @pytest.mark.parametrize("reg", [1e-3, 1e-5])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_the_gradient_tends_to_the_exact_plan(fast_tensor, reg, dtype):
-    M, a, b = 1 + uneven(6, 8), unit(fast_tensor(uneven(6, seed=1))), unit(fast_tensor(uneven(8, seed=2)))  # fmt: skip
-    exact, M = wm.solve(M, a.cpu().numpy(), b.cpu().numpy()), fast_tensor(M, dtype, grad=True)
+    M, a, b = 1 + uneven(6, 8), unit(uneven(6, seed=1)), unit(uneven(8, seed=2))
+    exact, M = wm.solve(M, a, b), fast_tensor(M, dtype, grad=True)
     wm.solve(M, a, b, reg=reg).cost.backward()
     np.testing.assert_allclose(M.grad.cpu(), exact.plan, atol=2e-3)
 
@@ -215,7 +220,7 @@ def test_a_second_derivative_is_refused():
 def test_gradients_do_not_depend_on_the_thread_count(shape):
     def gradient(n_jobs):
         x, y = (torch.tensor(uneven(size, 2, seed=size), requires_grad=True) for size in shape)
-        M, a = torch.cdist(x, y), unit(torch.tensor(uneven(40_000 // shape[0] ** 2 * 5 + 1, shape[0])))  # fmt: skip
+        M, a = torch.cdist(x, y), unit(uneven(max(200_000 // shape[0] ** 2, 1), shape[0]))
         options = {"reg": 0.1, "n_jobs": n_jobs}
         loss = wm.solve_sample(x, y, a, **options).cost + wm.solve(M, a, **options).cost
         return torch.autograd.grad(loss.sum(), y)[0]

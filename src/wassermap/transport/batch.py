@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.threads import Workers
 from wassermap.transport.costs import Costs
-from wassermap.transport.problem import Marginals
+from wassermap.transport.problem import Marginals, check_marginals
 
 FLAWED, FORBIDDEN, INFEASIBLE, STOPPED = 1, 2, 3, 4  # an item's status; zero is a finished solve
 _SMALL = 2**17  # entries
@@ -43,14 +43,25 @@ class Batch:
     costs: Costs
     marginals: Marginals
 
+    @classmethod
+    def of(cls, costs: Costs, a: Any, b: Any) -> "Batch":
+        marginals = check_marginals(a, b, *costs.shape, costs.input_batches)
+        costs.arrange(marginals.batch)
+        return cls(costs, marginals)
+
+    @property
+    def chunk_size(self) -> int:
+        """How many small items a thread takes at a time."""
+        n, m = self.costs.shape
+        return max(_CHUNK // (n * m + 1000), 1)
+
     def arrays(self, items: Ints) -> tuple[Floats, Ints, Floats, Floats, Ints, Ints, Floats]:
         """The input as the kernels for small problems take it."""
         w = self.marginals
         return *self.costs.stack(items), w.a, w.b, w.of_a, w.of_b, w.mass
 
     def in_chunks(self, items: Ints, work: Callable[[Ints], None], workers: Workers) -> None:
-        n, m = self.costs.shape
-        size = max(_CHUNK // (n * m + 1000), 1)
+        size = self.chunk_size
         if len(items) <= size:
             work(items)
         else:

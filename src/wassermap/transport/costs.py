@@ -8,7 +8,7 @@ import numpy as np
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.errors import InputError
 from wassermap.threads import Workers, single_blas_thread
-from wassermap.transport.ground import METRICS, Cloud, distances, prepared, uses_products
+from wassermap.transport.ground import Cloud, check_metric, distances, prepared, uses_products
 from wassermap.transport.problem import Shape, item_index, place, real_array, without_repeats
 from wassermap.transport.sweep import CostRows
 
@@ -28,7 +28,11 @@ class Costs(Protocol):
     def stack(self, items: Ints) -> tuple[Floats, Ints]:
         """Matrices, and which of them each item has."""
 
-    def single(self, t: int, workers: Workers) -> CostRows: ...
+    def single(self, t: int, workers: Workers) -> CostRows:
+        """One item's costs, for many passes."""
+
+    def streamed(self, t: int) -> CostRows:
+        """One item's costs, for one pass."""
 
     def flaw(self) -> InputError:
         """The error for costs that hold NaN or minus infinity."""
@@ -74,6 +78,9 @@ class MatrixCosts:
         return self._matrices, self._of_item[items]
 
     def single(self, t: int, workers: Workers) -> CostRows:
+        return self.streamed(t)
+
+    def streamed(self, t: int) -> CostRows:
         return HeldRows(self._matrices[self._of_item[t]])
 
     def flaw(self) -> InputError:
@@ -112,8 +119,7 @@ class _ComputedRows:
 
 class PointCosts:
     def __init__(self, x: Any, y: Any, metric: str) -> None:
-        if metric not in METRICS:
-            raise InputError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
+        check_metric(metric)
         x, y = _points(x, "x", metric), _points(y, "y", metric)
         if x.shape[-1] != y.shape[-1]:
             raise InputError(
@@ -129,7 +135,7 @@ class PointCosts:
         self.dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
         self.is_held = n * m <= HELD_UP_TO
         self._given = [np.array(without_repeats(side, 2), np.float64) for side in (x, y)]
-        self._metric = metric
+        self.metric = metric
 
     def arrange(self, batch: Shape) -> None:
         self._of_item = [item_index(side.shape[:-2], batch) for side in self._given]
@@ -137,17 +143,20 @@ class PointCosts:
 
     def stack(self, items: Ints) -> tuple[Floats, Ints]:
         is_shared = all(len(side) == 1 for side in self._sides)
-        matrices = distances(*self._clouds(items[:1] if is_shared else items), self._metric)
+        matrices = distances(*self.clouds(items[:1] if is_shared else items), self.metric)
         return read_only(matrices), np.arange(len(items)) * (not is_shared)
 
     def single(self, t: int, workers: Workers) -> CostRows:
-        computed = _ComputedRows(*self._clouds(t), self._metric)
+        computed = self.streamed(t)
         if not self.is_held:
             return computed
         matrix = np.empty(self.shape)
         n, m = self.shape
         workers.over(n, max(2**18 // m, 64), lambda i, j: computed.rows(slice(i, j), matrix[i:j]))
         return HeldRows(matrix)
+
+    def streamed(self, t: int) -> _ComputedRows:
+        return _ComputedRows(*self.clouds(t), self.metric)
 
     def flaw(self) -> InputError:
         return InputError("The distances between x and y overflow. Scale the points down.")
@@ -156,13 +165,11 @@ class PointCosts:
         return True
 
     def reproducible(self) -> AbstractContextManager[None]:
-        return (
-            single_blas_thread() if uses_products(self._given[0], self._metric) else nullcontext()
-        )
+        return single_blas_thread() if uses_products(self._given[0], self.metric) else nullcontext()
 
-    def _clouds(self, items: Ints | int) -> tuple[Cloud, Cloud]:
+    def clouds(self, items: Ints | int) -> tuple[Cloud, Cloud]:
         x, y = (side[index[items]] for side, index in zip(self._sides, self._of_item, strict=True))
-        return prepared(x, y, self._metric)
+        return prepared(x, y, self.metric)
 
 
 def _points(given: Any, name: str, metric: str) -> Floats:

@@ -26,6 +26,14 @@ def extend_columns(costs: Floats, f: Floats, b: Floats, reg: float, g: Floats) -
             row_potentials(column, b[j : j + 1], padded_f, reg, g[j : j + 1])
 
 
+def fill_left_out(
+    costs: CostRows, b: Floats, f: Floats, reg: float, g: Floats, workers: Workers
+) -> None:
+    """`extend_columns` for a large matrix."""
+    if len(left_out := np.flatnonzero(g[: len(b)] == -np.inf)):
+        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, reg, workers)
+
+
 def potentials_of_rows(
     costs: CostRows, a: Floats, g: Floats, reg: float, workers: Workers
 ) -> Floats:

@@ -14,18 +14,15 @@ from wassermap.arrays import Floats, Ints, aligned_empty
 from wassermap.lanes import padded
 from wassermap.threads import Workers, kernel
 from wassermap.transport.batch import FLAWED, FORBIDDEN, Answers, Batch, is_small
-from wassermap.transport.empty_bins import extend_columns, potentials_of_rows
+from wassermap.transport.empty_bins import extend_columns, fill_left_out, potentials_of_rows
 from wassermap.transport.gibbs import plan_rows, row_potentials
 from wassermap.transport.large_kernel import LargeKernel
-from wassermap.transport.newton import SmallKernel, anneal
+from wassermap.transport.newton import USED_COSTS, SmallKernel, anneal
 from wassermap.transport.survey import Survey, survey, survey_rows
 from wassermap.transport.sweep import Blocks, CostRows, sweep
 
-# Costs this many regularisers above a row's least are taken to be unused. Annealing down from them
-# would leave potentials too large for float64 to resolve the regulariser.
-_USED_COSTS = 1e8
 _FLOAT32_REACHES = 5e-7
-_AIM = 0.8  # of the tolerance, which leaves room for rounding and truncation
+AIM = 0.8  # of the tolerance, which leaves room for rounding and truncation
 _NEGLIGIBLE = 1e-3  # of the tolerance: the total of the columns that are filled in afterwards
 
 
@@ -66,14 +63,14 @@ def _solve_small(
     for at, t in enumerate(items):
         costs, a, b, f = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]], answers.f[t]
         g[:] = np.inf
-        found = Survey(*survey_rows(costs, _USED_COSTS * reg, row_least, g))
+        found = Survey(*survey_rows(costs, USED_COSTS * reg, row_least, g))
         answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
         if answers.status[t]:
             continue
         gibbs, kept = SmallKernel(costs, room[:n], room[n:].ravel()), kept_weights(b, tol)
         budget_left = budget - answers.n_iter[t]
         answers.n_iter[t] += anneal(
-            gibbs, a, kept, g, found.spread, reg, _AIM * tol, careful, budget_left
+            gibbs, a, kept, g, found.spread, reg, AIM * tol, careful, budget_left
         )
         if g[:m].min() == -np.inf:
             row_potentials(costs, a, g, reg, f)
@@ -90,19 +87,18 @@ def _solve_large(
 ) -> None:  # fmt: skip
     reg, tol, budget, careful, is_feasible = settings
     costs, (a, b), f = batch.costs.single(t, workers), batch.marginals.item(t), answers.f[t]
-    found, _, g = survey(costs, _USED_COSTS * reg, workers)
+    found, _, g = survey(costs, USED_COSTS * reg, workers)
     answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
     if answers.status[t]:
         return
     gibbs = LargeKernel(costs, dtype, workers, room=plans)  # fresh memory is slow to touch
     kept, budget_left = kept_weights(b, tol), int(budget - answers.n_iter[t])
     answers.n_iter[t] += anneal(
-        gibbs, a, kept, g, found.spread, reg, _AIM * tol, careful, budget_left
+        gibbs, a, kept, g, found.spread, reg, AIM * tol, careful, budget_left
     )
     del gibbs
-    if len(left_out := np.flatnonzero(g[: len(b)] == -np.inf)):
-        f[:] = potentials_of_rows(costs, a, g, reg, workers)
-        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, reg, workers)
+    if g[: len(b)].min() == -np.inf:
+        fill_left_out(costs, b, potentials_of_rows(costs, a, g, reg, workers), reg, g, workers)
     plan = plans.reshape(-1, len(b))
     cost, received = sweep_plan(costs, a, g, reg, batch.marginals.mass[t], f, plan, workers)
     _record(answers, t, a, b, g, received, cost)

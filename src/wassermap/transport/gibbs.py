@@ -23,7 +23,7 @@ from wassermap.lanes import (
 )
 from wassermap.threads import inlined, kernel
 
-_EMPTY_BIN = -800.0  # stands for log(0): its exp is zero in float64
+EMPTY_BIN = -800.0  # stands for log(0): its exp is zero in float64
 _ROWS_PER_SUM = 64  # float32 sums of more terms would lose too many digits
 
 
@@ -36,7 +36,7 @@ def _top(costs: Floats, i: int, g: Floats) -> float:
 
 
 @inlined
-def _gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> float:
+def gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> float:
     """Write row i of K, and return top_i. The exponent is formed in float64 whatever `out` is."""
     m, top, inverse = costs.shape[1], _top(costs, i, g), 1 / reg
     for j in range(0, m, LANES):
@@ -48,7 +48,7 @@ def _gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> flo
 @kernel
 def fill_dense(costs: Floats, g: Floats, reg: float, gibbs: Floats) -> None:
     for i in range(len(costs)):
-        _gibbs_row(costs, i, g, reg, gibbs[i])
+        gibbs_row(costs, i, g, reg, gibbs[i])
 
 
 @inlined
@@ -160,19 +160,23 @@ def plan_rows(
     the plan to `plan` unless that is empty. Entries have the costs' precision, and sums float64.
     """
     m, row, cost = costs.shape[1], np.empty(len(g), costs.dtype), full_like(g, 0)
+    tops = np.empty(len(costs))
     for i in range(len(costs)):
-        top, row_sum = _gibbs_row(costs, i, g, reg, row), full_like(g, 0)
+        top, row_sum, paid = gibbs_row(costs, i, g, reg, row), full_like(g, 0), full_like(row, 0)
         for j in range(0, m, LANES):
-            row_sum += load(row, j)
-        scale = a[i] / total(row_sum) if top > -np.inf else 0.0
-        f[i] = potential(a[i], total(row_sum), top, reg)
+            entry = load(row, j)
+            row_sum += entry
+            paid += where_less(0, entry, entry * load_some(costs, i * m + j, m - j, 0), 0)
+        f[i], tops[i] = total(row_sum), top
+        scale = a[i] / f[i] if top > -np.inf else 0.0
+        cost += paid * full_like(g, scale)
         for j in range(0, m, LANES):
-            share = load(row, j) * full_like(g, scale)
-            store(received, j, load(received, j) + share)
-            cost += where_less(0, share, share * load_some(costs, i * m + j, m - j, 0), 0)
+            store(received, j, load(received, j) + load(row, j) * full_like(g, scale))
         if len(plan):
             for j in range(m):
                 plan[i, j] = row[j] * (scale * mass)
+    for i in range(len(costs)):  # apart, as a call of `log` makes the loop save its vectors
+        f[i] = potential(a[i], f[i], tops[i], reg)
     return total(cost)
 
 
@@ -184,7 +188,7 @@ def potential(weight: float, row_sum: float, top: float, reg: float) -> float:
     if weight > 1e-300:
         return reg * np.log(weight / row_sum) - top
     # The last term keeps the bin empty where rounding at the size of `top` would swallow the rest.
-    logarithm = np.log(weight) if weight > 0 else _EMPTY_BIN
+    logarithm = np.log(weight) if weight > 0 else EMPTY_BIN
     return reg * (logarithm - np.log(row_sum)) - top - 1e-15 * abs(top)
 
 
@@ -194,7 +198,7 @@ def row_potentials(costs: Floats, a: Floats, g: Floats, reg: float, f: Floats) -
     row = np.empty(len(g))
     for i in range(len(costs)):
         if reg:
-            top = _gibbs_row(costs, i, g, reg, row)
+            top = gibbs_row(costs, i, g, reg, row)
             f[i] = potential(a[i], row.sum(), top, reg)
         else:
             f[i] = potential(1.0, 1.0, _top(costs, i, g), 0.0)

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from wassermap.arrays import Floats
+from wassermap.errors import InputError
 from wassermap.threads import kernel
 
 METRICS = ("sqeuclidean", "euclidean", "cityblock", "cosine")
 _PRODUCTS_FROM = 16  # coordinates; with fewer, plain differences are as fast as a matrix product
 _CANCELLED = 1e-5  # a squared distance this far below the squared lengths has lost digits
+
+
+def check_metric(metric: str) -> None:
+    if metric not in METRICS:
+        raise InputError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ def distances(x: Cloud, y: Cloud, metric: str, out: Floats | None = None) -> Flo
     return np.sqrt(out, out=out) if metric == "euclidean" else out
 
 
-def uses_products(points: Floats, metric: str) -> bool:
+def uses_products(points: Any, metric: str) -> bool:
     return points.shape[-1] >= _PRODUCTS_FROM and metric != "cityblock"
 
 

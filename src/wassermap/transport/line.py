@@ -10,6 +10,7 @@ from wassermap.parameters import check_number
 from wassermap.threads import Workers, inlined, kernel
 from wassermap.transport.problem import (
     check_marginals,
+    has_tensor,
     item_index,
     place,
     real_array,
@@ -17,7 +18,7 @@ from wassermap.transport.problem import (
 )
 
 _CHUNK = 2**16  # points
-_SLIVER = 1e-3
+SLIVER = 1e-3
 
 
 def wasserstein_1d(
@@ -27,10 +28,15 @@ def wasserstein_1d(
 
     x has the shape (..., n) and y (..., m), in any order. The weights a and b, of the same
     lengths, are uniform by default and must have equal sums. Leading dimensions are a batch, and
-    broadcast. p is at least 1, and may be `inf`.
+    broadcast. p is at least 1, and may be `inf`. PyTorch tensors give a tensor, differentiable
+    in the positions and the weights.
     """
     if p != np.inf:
         check_number("p", p, 1)
+    if has_tensor(x, y, a, b):
+        from wassermap.transport.tensors.line import line_distance
+
+        return line_distance(x, y, a, b, p, n_jobs)
     x, y = _positions(x, "x"), _positions(y, "y")
     dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
     n, m, workers = x.shape[-1], y.shape[-1], Workers(n_jobs)
@@ -126,7 +132,7 @@ def quantile_distance(
     while i < len(x) and j < len(y):
         own, other = below_x[i], below_y[j]
         mass, done = min(own, other) - done, min(own, other)
-        sliver = min(rounding * done, _SLIVER * min(own - since_x, other - since_y))
+        sliver = min(rounding * done, SLIVER * min(own - since_x, other - since_y))
         gap = abs(x[i] - y[j]) if mass > sliver else 0.0
         since_x, since_y = own if own <= other else since_x, other if other <= own else since_y
         masses[count], gaps[count], widest = mass, gap, max(widest, gap)

@@ -19,18 +19,24 @@ from wassermap.lanes import LANES, exp, load, store
 from wassermap.threads import HELPER_OPTIONS, kernel
 from wassermap.transport.gibbs import dense_pass, fill_dense
 
-_FIRST_STAGE = 100  # the spread of the costs over the first regulariser
-_STAGE_RATIO = 4.0
-_STAGE_TOLERANCE = 0.02
-_FAST = 0.5  # Sinkhorn's step is kept while it cuts the error to this share
-_CG_REDUCTION = 0.1
-_LONGEST_STEP = 4.0  # in units of the regulariser
-_REACH = 8.0  # how far scalings may spread, in those units, before the kernel is rebuilt
-_FIRST_DAMPING = 0.1  # times the error
-_MOST_CG_STEPS = 300
+# Costs this many regularisers above a row's least are taken to be unused. Annealing down from them
+# would leave potentials too large for float64 to resolve the regulariser.
+USED_COSTS = 1e8
+FIRST_STAGE = 100  # the spread of the costs over the first regulariser
+STAGE_RATIO = 4.0
+STAGE_TOLERANCE = 0.02
+FAST = 0.5  # Sinkhorn's step is kept while it cuts the error to this share
+CG_REDUCTION = 0.1
+LONGEST_STEP = 4.0  # in units of the regulariser
+REACH = 8.0  # how far scalings may spread, in those units, before the kernel is rebuilt
+FIRST_DAMPING = 0.1  # times the error
+MOST_CG_STEPS = 300
 
 # The rows of the work array.
 _SCALING, _RECEIVED, _TRIAL, _STEP, _RESIDUAL, _DIRECTION, _SCALED, _PRODUCT = range(8)
+
+# For steps that allocate nothing: counting references would take a fifth of a small solve.
+_step = register_jitable(error_model="numpy", _nrt=False)
 
 
 class SmallKernel(NamedTuple):
@@ -73,44 +79,61 @@ def anneal(
     a later one moves it in tiny steps.
     """
     work, sums = np.zeros((8, len(b))), np.empty((2, len(a)))
-    stages = 0
-    while reg * _STAGE_RATIO ** (stages + 0.5) * _FIRST_STAGE < spread:
-        stages += 1
     passes, previous = 0, 0.0
-    for stage in range(stages, -1, -1):
-        stage_reg = reg * _STAGE_RATIO**stage
+    for stage in range(count_stages(spread, reg), -1, -1):
+        stage_reg = reg * STAGE_RATIO**stage
         _retemper(g, b, stage_reg - previous)
-        stage_tol = tol if careful or stage == 0 else max(tol, _STAGE_TOLERANCE)
-        patience = 100 if careful else 12
+        stage_tol = tol if careful or stage == 0 else max(tol, STAGE_TOLERANCE)
         passes += _converge(
-            gibbs, a, b, g, stage_reg, stage_tol, patience, budget - passes, work, sums
+            gibbs, a, b, g, stage_reg, stage_tol, patience(careful), budget - passes, work, sums
         )
         previous = stage_reg
     return passes
 
 
-@register_jitable(error_model="numpy")
+@register_jitable
+def count_stages(spread: float, reg: float) -> int:
+    """How many stages come before the last."""
+    stages = 0
+    while reg * STAGE_RATIO ** (stages + 0.5) * FIRST_STAGE < spread:
+        stages += 1
+    return stages
+
+
+@register_jitable
+def patience(careful: bool) -> int:
+    """How many Newton steps without progress end a stage."""
+    return 100 if careful else 12
+
+
+@register_jitable
+def most_hessian_steps(m: int) -> int:
+    """Far more than the m steps that would do without rounding."""
+    return MOST_CG_STEPS + 20 * m
+
+
+@_step
 def _converge(
-    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, patience: int, budget: int,
-    work: Floats, sums: Floats,
+    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, most_idle: int,
+    budget: int, work: Floats, sums: Floats,
 ) -> int:  # fmt: skip
-    """Solve one stage, or stop after `patience` Newton steps without progress."""
+    """Solve one stage, or stop after `most_idle` steps without progress."""
     if budget <= 0:
         return 0
     rebuild(gibbs, g, b, reg, tol)
     _absorb(g, work, 0.0)
     error, passes = _measure(gibbs, a, b, work, _SCALING, sums[0]), 1
-    best, idle, damping, is_slow = error, 0, _FIRST_DAMPING, False
-    while error > tol and passes < budget and idle < patience:
+    best, idle, damping, is_slow = error, 0, FIRST_DAMPING, False
+    while error > tol and passes < budget and idle < most_idle:
         before = error
-        if _sinkhorn_step(b, work) > np.exp(_REACH):
+        if _sinkhorn_step(b, work) > np.exp(REACH):
             _absorb(g, work, reg)
             rebuild(gibbs, g, b, reg, tol)
         error, passes = _measure(gibbs, a, b, work, _SCALING, sums[0]), passes + 1
-        is_slow = is_slow or error > _FAST * before
+        is_slow = is_slow or error > FAST * before
         if is_slow and error > tol and passes + 1 < budget:
-            goal = max(_CG_REDUCTION * error, tol / 2)
-            most = min(_MOST_CG_STEPS, budget - passes - 1)
+            goal = max(CG_REDUCTION * error, tol / 2)
+            most = min(MOST_CG_STEPS, budget - passes - 1)
             passes += _newton_direction(gibbs, a, b, work, sums[0], damping * error, goal, most)
             error, length, trials = _line_search(gibbs, a, b, work, sums, error, budget - passes)
             passes += trials
@@ -121,18 +144,31 @@ def _converge(
 
 
 @register_jitable(error_model="numpy")
+def solve_hessian(
+    gibbs: Any, a: Floats, b: Floats, right: Floats, damping: float, goal: float
+) -> Floats:
+    """Newton's system at the kernel's own potentials, with another right side, to an L1 `goal`."""
+    work, sums = np.zeros((8, len(b))), np.empty(len(a))
+    _absorb(right, work, 0.0)
+    _measure(gibbs, a, b, work, _SCALING, sums)
+    _set_residual(work, right)
+    _newton_direction(gibbs, a, b, work, sums, damping, goal, most_hessian_steps(len(b)))
+    return work[_STEP]
+
+
+@_step
 def _measure(gibbs: Any, a: Floats, b: Floats, work: Floats, row: int, sums: Floats) -> float:
     """What the columns receive under the scaling `work[row]`, and its L1 error."""
     add_pass(gibbs, a, work[row], True, sums, work[_PRODUCT])
     return _receive(b, work, row)
 
 
-@register_jitable(error_model="numpy")
+@_step
 def _newton_direction(
     gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, damping: float, goal: float,
     most: int,
 ) -> int:  # fmt: skip
-    """Solve ((1 + damping) diag(received) - P^T diag(1 / a) P) step = b - received, roughly."""
+    """Solve ((1 + damping) diag(received) - P^T diag(1 / a) P) step = residual, roughly."""
     energy, steps = _start_cg(b, work), 0
     while steps < most and energy > 0:
         add_pass(gibbs, a, work[_SCALED], False, sums, work[_PRODUCT])
@@ -140,7 +176,7 @@ def _newton_direction(
     return steps
 
 
-@register_jitable(error_model="numpy")
+@_step
 def _line_search(
     gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, error: float, most: int
 ) -> tuple[float, float, int]:
@@ -178,8 +214,15 @@ def _receive(b: Floats, work: Floats, row: int) -> float:
     error = 0.0
     for j in range(len(b)):
         work[_RECEIVED, j], work[_PRODUCT, j] = work[row, j] * work[_PRODUCT, j], 0
-        error += abs(work[_RECEIVED, j] - b[j])
+        work[_RESIDUAL, j] = b[j] - work[_RECEIVED, j]
+        error += abs(work[_RESIDUAL, j])
     return error
+
+
+@kernel
+def _set_residual(work: Floats, residual: Floats) -> None:
+    for j in range(len(residual)):
+        work[_RESIDUAL, j] = residual[j]
 
 
 @kernel
@@ -198,8 +241,8 @@ def _start_cg(b: Floats, work: Floats) -> float:
     """Conjugate gradients preconditioned by diag(received), which `_TRIAL` holds the inverse of."""
     energy = 0.0
     for j in range(len(b)):
-        residual, inverse = b[j] - work[_RECEIVED, j], 1 / max(work[_RECEIVED, j], b[j] / 2, 1e-100)
-        work[_STEP, j], work[_RESIDUAL, j], work[_TRIAL, j] = 0, residual, inverse
+        residual, inverse = work[_RESIDUAL, j], 1 / max(work[_RECEIVED, j], b[j] / 2, 1e-100)
+        work[_STEP, j], work[_TRIAL, j] = 0, inverse
         work[_DIRECTION, j] = residual * inverse
         work[_SCALED, j] = residual * inverse * work[_SCALING, j]
         energy += residual * residual * inverse
@@ -229,10 +272,10 @@ def _cg_step(work: Floats, damping: float, energy: float, goal: float) -> float:
 
 @kernel
 def _first_length(work: Floats) -> float:
-    longest = _LONGEST_STEP
+    longest = LONGEST_STEP
     for j in range(work.shape[1]):
         longest = max(longest, abs(work[_STEP, j]))
-    return _LONGEST_STEP / longest
+    return LONGEST_STEP / longest
 
 
 @kernel

@@ -72,9 +72,12 @@ class EntropicPlans:
     workers: Workers
 
     def plan(self) -> Any:
+        if not self.batch.costs.is_held:
+            return _per_item(self.batch.marginals.batch, lambda t: _PlanOperator(self, t))
+        return read_only(self.dense())
+
+    def dense(self) -> Floats:
         costs, marginals = self.batch.costs, self.batch.marginals
-        if not costs.is_held:
-            return _per_item(marginals.batch, lambda t: _PlanOperator(self, t))
         plans = np.empty((len(marginals), *costs.shape), costs.dtype)
         items, f = np.arange(len(plans)), np.empty(costs.shape[0])
 
@@ -89,10 +92,10 @@ class EntropicPlans:
                 for t in range(len(plans)):
                     rows, a, g, mass = self.item(t)
                     sweep_plan(rows, a, g, self.reg, mass, f, plans[t], self.workers)
-        return read_only(plans.reshape(marginals.batch + costs.shape))
+        return plans.reshape(marginals.batch + costs.shape)
 
     def sparse_plan(self) -> Any:
-        raise _not_sparse()
+        raise not_sparse()
 
     def item(self, t: int) -> tuple[CostRows, Floats, Floats, float]:
         rows, marginals = self.batch.costs.single(t, self.workers), self.batch.marginals
@@ -109,10 +112,10 @@ class WrittenPlans:
         return read_only(self.plans)
 
     def sparse_plan(self) -> Any:
-        raise _not_sparse()
+        raise not_sparse()
 
 
-def _not_sparse() -> InputError:
+def not_sparse() -> InputError:
     return InputError("Only an exact plan is sparse. Use reg=0, or take `plan`.")
 
 

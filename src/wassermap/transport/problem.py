@@ -1,6 +1,7 @@
 """A batch of transport problems: checked weights, and which input belongs to which item."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,12 @@ from wassermap.threads import kernel
 Shape = tuple[int, ...]
 
 # By the size of the weights' floats: their rounding, and how far two totals may differ through it.
-_ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
+ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
+
+
+def has_tensor(*values: Any) -> bool:
+    torch = sys.modules.get("torch")  # whoever holds a tensor has imported it
+    return torch is not None and any(isinstance(value, torch.Tensor) for value in values)
 
 
 def real_array(value: Any, name: str) -> Floats:
@@ -93,7 +99,7 @@ def check_marginals(a: Any, b: Any, n: int, m: int, batches: dict[str, Shape]) -
     )
     batch = batch_shape(**batches, a=a_batch, b=b_batch)
     of_a, of_b = item_index(a_batch, batch), item_index(b_batch, batch)
-    rounding, allowed = _ROUNDING[min(a_size, b_size)]
+    rounding, allowed = ROUNDING[min(a_size, b_size)]
     mass = b_mass[of_b] if a is None else a_mass[of_a]
     marginals = Marginals(batch, a_shares, b_shares, of_a, of_b, mass, rounding)
     if a is not None and b is not None and (t := _first_unequal(mass, b_mass[of_b], allowed)) >= 0:

@@ -1,22 +1,14 @@
 """`solve` and `solve_sample`."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from wassermap.arrays import Floats, Ints, read_only
-from wassermap.errors import ConvergenceError, ConvergenceWarning, InputError
-from wassermap.parameters import check_number
-from wassermap.threads import Workers, kernel
-from wassermap.transport import entropic, exact
-from wassermap.transport.batch import FLAWED, FORBIDDEN, INFEASIBLE, STOPPED, Answers, Batch
+from wassermap.arrays import read_only
 from wassermap.transport.costs import Costs, MatrixCosts, PointCosts
-from wassermap.transport.plans import EntropicPlans, ExactPlans, WrittenPlans
-from wassermap.transport.problem import check_marginals
-from wassermap.transport.result import Plans, Transport
-
-_UNLIMITED = 2**62
+from wassermap.transport.problem import has_tensor
+from wassermap.transport.result import Transport
+from wassermap.transport.solution import checked_options, find_solution
 
 
 def solve(
@@ -32,7 +24,8 @@ def solve(
     """Move the weights a onto the weights b at the least cost.
 
     Minimises `<P, M> + reg * sum(P log P)` over plans `P >= 0` whose rows sum to a and whose
-    columns sum to b.
+    columns sum to b. If any input is a PyTorch tensor, the results are tensors on its device, and
+    `cost`, `objective` and an entropic `plan` are differentiable in M, a and b.
 
     Parameters
     ----------
@@ -53,6 +46,10 @@ def solve(
     n_jobs : int, optional
         Threads; by default every core. The result does not depend on it.
     """
+    if has_tensor(M, a, b):
+        from wassermap.transport.tensors.solve import solve_tensors
+
+        return solve_tensors({"M": M}, a, b, "", reg, tol, max_iter, n_jobs)
     return solve_costs(MatrixCosts(M), a, b, reg, tol, max_iter, n_jobs)
 
 
@@ -74,6 +71,10 @@ def solve_sample(
     "sqeuclidean", "euclidean", "cityblock" or "cosine". Above 2^25 pairs, about 5,800 x 5,800, the
     matrix is never held: costs are recomputed as needed, and `plan` is sparse or an operator.
     """
+    if has_tensor(x, y, a, b):
+        from wassermap.transport.tensors.solve import solve_tensors
+
+        return solve_tensors({"x": x, "y": y}, a, b, metric, reg, tol, max_iter, n_jobs)
     return solve_costs(PointCosts(x, y, metric), a, b, reg, tol, max_iter, n_jobs)
 
 
@@ -81,44 +82,13 @@ def solve_costs(
     costs: Costs, a: Any, b: Any, reg: float, tol: float | None, max_iter: int | None,
     n_jobs: int | None,
 ) -> Transport:  # fmt: skip
-    check_number("reg", reg, 0)
-    tol = (1e-6 if costs.dtype == np.float64 else 1e-4) if tol is None else tol
-    check_number("tol", tol, 1e-14 if costs.dtype == np.float64 else 1e-6)
-    budget = _UNLIMITED if max_iter is None else max_iter
-    check_number("max_iter", budget, 1, whole=True)
-    reg, tol, budget, workers = (
-        float(reg),
-        float(tol),
-        int(min(budget, _UNLIMITED)),
-        Workers(n_jobs),
-    )
-
-    marginals = check_marginals(a, b, *costs.shape, costs.input_batches)
-    costs.arrange(marginals.batch)
-    batch, items = Batch(costs, marginals), np.arange(len(marginals))
-    plans: Plans
-    with costs.reproducible():
-        if reg:
-            answers, plans = _solve_entropic(batch, items, reg, tol, budget, workers)
-            converged = answers.error <= tol
-        else:
-            answers, flows = _solve_exact(batch, items, budget, workers)
-            converged = answers.status != STOPPED
-            plans = ExactPlans(
-                flows, marginals.mass, marginals.batch, costs.shape, costs.dtype, costs.is_held
-            )
-    if not converged.all():
-        _report_failure(batch, answers, converged, tol, budget)
-    _scale_to_mass(
-        answers, marginals.a, marginals.b, marginals.of_a, marginals.of_b, marginals.mass, reg
-    )
+    options = checked_options(reg, tol, max_iter, n_jobs, costs.dtype == np.float64)
+    batch, answers, converged, plans = find_solution(costs, a, b, options)
 
     def shaped(values: Any, dtype: Any = costs.dtype) -> Any:
-        if not marginals.batch and values.ndim == 1:
+        if not batch and values.ndim == 1:
             return dtype(values[0])
-        return read_only(
-            values.astype(dtype, copy=False).reshape(marginals.batch + values.shape[1:])
-        )
+        return read_only(values.astype(dtype, copy=False).reshape(batch + values.shape[1:]))
 
     return Transport(
         cost=shaped(answers.cost),
@@ -129,85 +99,3 @@ def solve_costs(
         n_iter=shaped(answers.n_iter, int),
         _plans=plans,
     )
-
-
-def _solve_exact(
-    batch: Batch, items: Ints, budget: int, workers: Workers
-) -> tuple[Answers, exact.Flows]:
-    sizes = len(batch.marginals), *batch.costs.shape
-    answers, flows = Answers.blank(*sizes), exact.Flows.blank(*sizes)
-    exact.solve_items(batch, items, budget, answers, flows, workers)
-    _raise_for_status(batch, answers)
-    return answers, flows
-
-
-def _solve_entropic(
-    batch: Batch, items: Ints, reg: float, tol: float, budget: int, workers: Workers
-) -> tuple[Answers, Plans]:
-    costs, is_lazy = batch.costs, batch.costs.detach()
-    answers = Answers.blank(len(items), *costs.shape)
-    written = np.empty((0 if is_lazy else len(items), *costs.shape), costs.dtype)
-
-    def attempt(chosen: Ints, careful: bool, is_feasible: bool) -> None:
-        settings = entropic.Settings(reg, tol, budget, careful, is_feasible)
-        entropic.solve_items(batch, chosen, settings, answers, written, workers)
-
-    attempt(items, careful=False, is_feasible=False)
-    if answers.status.any():
-        _raise_for_status(batch, answers)
-        # Only the exact solver can tell an infeasible problem from a slow one.
-        restricted = items[answers.status == FORBIDDEN]
-        _solve_exact(batch, restricted, _UNLIMITED, workers)
-        attempt(restricted, careful=False, is_feasible=True)
-    if not (reached := answers.error <= tol).all():
-        attempt(items[~reached & (answers.n_iter < budget)], careful=True, is_feasible=True)
-    if is_lazy:
-        return answers, EntropicPlans(batch, answers.g, reg, workers)
-    return answers, WrittenPlans(written.reshape(batch.marginals.batch + costs.shape))
-
-
-def _raise_for_status(batch: Batch, answers: Answers) -> None:
-    if not answers.status.any():
-        return
-    if FLAWED in answers.status:
-        raise batch.costs.flaw()
-    if INFEASIBLE in answers.status:
-        t = int(np.argmax(answers.status == INFEASIBLE))
-        raise InputError(
-            f"No plan exists{batch.marginals.where(t)}: the pairs that inf forbids in M keep "
-            f"{answers.error[t] / 2:.3g} of the mass of a from reaching b."
-        )
-
-
-def _report_failure(
-    batch: Batch, answers: Answers, converged: Any, tol: float, budget: int
-) -> None:
-    def state(t: Any) -> str:
-        return f"{batch.marginals.where(t)} with a marginal error of {answers.error[t]:.2g}"
-
-    if budget == _UNLIMITED:
-        raise ConvergenceError(
-            f"The solver stalled{state(np.argmin(converged))}, above tol={tol:g}. Float64 cannot "
-            "resolve so small a reg beside these costs: raise reg or tol, or use reg=0."
-        )
-    message = f"Under max_iter={budget}, the solver stopped{state(np.argmin(converged))}."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-
-@kernel
-def _scale_to_mass(
-    answers: Answers, a: Floats, b: Floats, of_a: Ints, of_b: Ints, masses: Floats, reg: float
-) -> None:
-    """Go from unit mass to the user's, and balance the potentials: <a, f> = <b, g>."""
-    for t, mass in enumerate(masses):
-        f, g, lift, gap = answers.f[t], answers.g[t], reg * np.log(mass), 0.0
-        answers.cost[t] *= mass
-        answers.objective[t] = mass * (answers.objective[t] + lift)
-        for i in range(len(f)):
-            gap += a[of_a[t], i] * f[i]
-        for j in range(len(g)):
-            gap -= b[of_b[t], j] * g[j]
-        for i in range(len(f)):
-            f[i] += (lift - gap) / 2
-        for j in range(len(g)):
-            g[j] += (lift + gap) / 2

@@ -1,0 +1,37 @@
+"""What both losses share: the solver's options, and the reduction."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wassermap.errors import InputError
+from wassermap.parameters import check_number
+from wassermap.transport.tensors.problem import Outputs
+from wassermap.transport.tensors.solve import solved
+
+RELATIVE_REG = 0.05  # the default, over a typical cost
+
+
+class TransportLoss(torch.nn.Module):
+    def __init__(
+        self, reg: float | None, tol: float | None, max_iter: int | None, reduction: str
+    ) -> None:
+        super().__init__()
+        if reg is not None:
+            check_number("reg", reg, 0)
+        if reduction not in ("mean", "sum", "none"):
+            raise InputError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+        self.reg, self.tol, self.max_iter, self.reduction = reg, tol, max_iter, reduction
+
+    def _solve(self, costs: dict[str, Any], a: Any, b: Any, metric: str = "") -> Outputs:
+        reg = RELATIVE_REG if self.reg is None else self.reg
+        return solved(costs, a, b, metric, reg, self.tol, self.max_iter, None)[1]
+
+    def _reduce(self, losses: Tensor, count: Tensor | None = None) -> Tensor:
+        if self.reduction == "mean":
+            return losses.mean() if count is None else losses.sum() / count
+        return losses.sum() if self.reduction == "sum" else losses
+
+    def extra_repr(self) -> str:
+        return f"reg={self.reg}, reduction={self.reduction!r}"

@@ -1,0 +1,140 @@
+"""The loss between predicted and target histograms."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wassermap.errors import InputError
+from wassermap.nn.base import RELATIVE_REG, TransportLoss
+from wassermap.transport.problem import place, real_array
+from wassermap.transport.tensors.problem import as_array, result_dtype
+
+
+class WassersteinLoss(TransportLoss):
+    """The cost of moving a predicted histogram onto its target: `wassermap.solve(...).cost`.
+
+    Call it as `loss(prediction, target)`. The prediction has the shape (..., n). The target is
+    histograms of shape (..., m), or class numbers of shape (...). Each histogram is divided by its
+    sum. A class number leaves only one plan, so its loss is `prediction @ cost[:, target]`.
+
+    Parameters
+    ----------
+    cost : tensor or array of shape (n, m)
+        The cost of predicting class i where the truth is j. It becomes a buffer, or stays a
+        `Parameter` and is learnt.
+    reg : float, optional
+        The entropic regulariser, in the units of `cost`; 0 is exact, on the CPU. By default 5% of
+        the mean cost, counted from the least.
+    logits : bool
+        Whether the prediction holds logits, to which a softmax is applied.
+    reduction : "mean", "sum" or "none"
+    ignore_index : int
+        A class number whose samples have no loss, and do not count in the mean.
+    tol, max_iter
+        As in `wassermap.solve`.
+    """
+
+    cost: Tensor
+
+    def __init__(
+        self,
+        cost: Any,
+        *,
+        reg: float | None = None,
+        logits: bool = False,
+        reduction: str = "mean",
+        ignore_index: int = -100,
+        tol: float | None = None,
+        max_iter: int | None = None,
+    ) -> None:
+        if not isinstance(cost, Tensor):
+            cost = torch.tensor(real_array(cost, "cost"), dtype=torch.get_default_dtype())
+        if not cost.is_floating_point():
+            cost = cost.to(torch.get_default_dtype())
+        if cost.ndim != 2 or not cost.numel() or not cost.isfinite().all():
+            raise InputError(
+                "cost must be a matrix of finite numbers, with a row for each predicted class "
+                f"and a column for each target class. Its shape is {tuple(cost.shape)}."
+            )
+        typical = float((cost.detach() - cost.detach().min()).float().mean()) or 1.0
+        super().__init__(RELATIVE_REG * typical if reg is None else reg, tol, max_iter, reduction)
+        self.logits, self.ignore_index = logits, ignore_index
+        if isinstance(cost, torch.nn.Parameter):
+            self.cost = cost
+        else:
+            self.register_buffer("cost", cost)
+
+    def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
+        self._check(prediction, target)
+        dtype = result_dtype(prediction.dtype, prediction.device)
+        cost = self.cost.to(torch.promote_types(dtype, torch.float32))
+        predicted = prediction.to(cost.dtype)
+        predicted = _shares(predicted.softmax(-1) if self.logits else predicted, "prediction")
+        if not _holds_classes(prediction, target):
+            found = self._solve({"M": cost}, predicted, _shares(target.to(cost.dtype), "target"))
+            return self._reduce(found.cost).to(dtype)
+        counts = target != self.ignore_index
+        classes = _checked_classes(target.long() * counts, cost.shape[1])
+        losses = (predicted * torch.nn.functional.embedding(classes, cost.T)).sum(-1) * counts
+        return self._reduce(losses, counts.sum()).to(dtype)
+
+    def _check(self, prediction: Tensor, target: Tensor) -> None:
+        n, m = self.cost.shape
+        if prediction.shape[-1:] != (n,) or not prediction.is_floating_point():
+            raise InputError(
+                f"prediction must hold floats and end in {n} classes, as cost has {n} rows, "
+                f"but it is {prediction.dtype} of shape {tuple(prediction.shape)}."
+            )
+        if not _holds_classes(prediction, target) and target.shape[-1:] != (m,):
+            raise InputError(
+                f"target must be histograms that end in {m} classes, or integer class numbers of "
+                f"shape {tuple(prediction.shape[:-1])}, but it is {target.dtype} of shape "
+                f"{tuple(target.shape)}."
+            )
+        if self.cost.device != prediction.device:
+            raise InputError(
+                f"The loss is on {self.cost.device} and the prediction on {prediction.device}. "
+                "Move the loss with .to(device)."
+            )
+
+
+def _holds_classes(prediction: Tensor, target: Tensor) -> bool:
+    return not target.is_floating_point() and target.shape == prediction.shape[:-1]
+
+
+def _shares(histograms: Tensor, name: str) -> Tensor:
+    totals = histograms.sum(-1, keepdim=True)
+    return histograms / (totals + _zero_if_sound(histograms.detach(), totals.detach(), name))
+
+
+# The checks are operators whose results are used, so that a compiled model keeps them.
+@torch.library.custom_op("wassermap::zero_if_sound", mutates_args=())
+def _zero_if_sound(histograms: Tensor, totals: Tensor, name: str) -> Tensor:
+    has_mass = (totals > 0) & (totals < torch.inf)
+    if histograms.numel() and not (has_mass.all() & (histograms.min() >= 0)):
+        values = as_array(histograms)
+        if (flawed := ~(values >= 0) | (values == torch.inf)).any():
+            flat = int(flawed.argmax())
+            where, value = place(name, values.shape, flat), values.flat[flat]
+            hint = " For logits, pass logits=True." if name == "prediction" and value < 0 else ""
+            raise InputError(
+                f"Histograms must be finite and not negative, but {where} is {value}.{hint}"
+            )
+        row = place(name, values.shape[:-1], int(as_array(has_mass).argmin())).removesuffix("[]")
+        raise InputError(f"{row} must have a positive and finite sum.")
+    return totals.new_zeros(())
+
+
+@torch.library.custom_op("wassermap::checked_classes", mutates_args=())
+def _checked_classes(classes: Tensor, count: int) -> Tensor:
+    if (is_outside := (classes < 0) | (classes >= count)).any():
+        raise InputError(
+            f"target holds the class {int(classes[is_outside][0])}, but cost has the classes "
+            f"0 to {count - 1}."
+        )
+    return classes.clone()
+
+
+_zero_if_sound.register_fake(lambda histograms, totals, name: totals.new_empty(()))
+_checked_classes.register_fake(lambda classes, count: torch.empty_like(classes))

@@ -1,0 +1,1 @@
+"""Transport on PyTorch tensors. Nothing here is imported until a tensor is passed."""

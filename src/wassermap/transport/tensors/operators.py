@@ -1,0 +1,160 @@
+"""The solver and its gradient as PyTorch operators, which `torch.compile` keeps in its graph.
+
+They pass on nothing but tensors: the backward pass gets the inputs and the solution's state, so
+its memory does not depend on the number of steps.
+"""
+
+import math
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wassermap.transport.tensors import flows, on_cpu, on_device
+from wassermap.transport.tensors.ground import before_preparing
+from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream
+
+_PROBLEM = (
+    "Tensor first, Tensor? second, Tensor? a, Tensor? b, str metric, float reg, float tol, "
+    "int budget, int? n_jobs"
+)
+_UPSTREAM = "Tensor? on_cost, Tensor? on_objective, Tensor? on_plan, bool[] needs"
+_FIELDS = len(Problem._fields)
+
+
+def _solver(problem: Problem) -> ModuleType:
+    return on_device if problem.reg and on_device.serves(problem.first.device) else on_cpu
+
+
+def _operator(name: str, more: str, results: int) -> Any:
+    """Declare a function of a `Problem`'s fields and some `more` arguments."""
+    schema = f"({_PROBLEM}{more}) -> ({', '.join(['Tensor'] * results)})"
+
+    def declare(function: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            with torch.autocast(arguments[0].device.type, enabled=False):
+                return function(Problem(*arguments[:_FIELDS]), *arguments[_FIELDS:])
+
+        return torch.library.custom_op(f"wassermap::{name}", run, mutates_args=(), schema=schema)
+
+    return declare
+
+
+@_operator("solve", "", len(Outputs._fields))
+def solve(problem: Problem) -> tuple[Tensor, ...]:
+    return tuple(output.contiguous() for output in _solver(problem).solve(problem))
+
+
+@_operator("plan", ", Tensor state, Tensor f, Tensor g", 1)
+def plan(problem: Problem, state: Tensor, f: Tensor, g: Tensor) -> Tensor:
+    return _solver(problem).plan(problem, state)
+
+
+@_operator("gradients", f", Tensor state, Tensor f, Tensor g, {_UPSTREAM}", 4)
+def _gradients(
+    problem: Problem, state: Tensor, f: Tensor, g: Tensor, on_cost: Tensor | None,
+    on_objective: Tensor | None, on_plan: Tensor | None, needs: list[bool],
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """The gradients in the problem's four tensors; empty ones where they are not needed."""
+    if not len(state):
+        return tuple(own.zero_() for own in _gradient_shapes(*problem, needs))
+    batch, (n, m), zeros = problem.batch, problem.shape, f.new_zeros(len(state))
+    on_objective = zeros if on_objective is None else on_objective.reshape(-1)
+    on_cost = None if on_cost is None else on_cost.reshape(-1)
+    on_plan = None if on_plan is None else on_plan.reshape(-1, n, m)
+    direct = on_objective if on_cost is None else on_objective + on_cost
+    upstream = Upstream(direct, on_cost, on_plan, needs[0] or needs[1], needs[2] or needs[3])
+    is_implicit = on_cost is not None or on_plan is not None
+    if problem.reg and (is_implicit or upstream.needs_costs):
+        found = _solver(problem).gradients(problem, state, upstream)
+    else:
+        in_costs = flows.gradients(problem, state, direct) if upstream.needs_costs else ()
+        found, on_objective = Gradients(zeros[:, None], zeros[:, None], in_costs), direct
+
+    inputs: tuple[Any, ...] = problem[:4]
+    results = [f.new_empty(0) for _ in range(4)]
+    for at, gradient in enumerate(found.in_costs):
+        if needs[at] and problem.second is None:
+            results[at] = gradient
+        elif needs[at]:
+            points = inputs[at]
+            gradient = gradient.reshape(batch + points.shape[-2:]).sum_to_size(points.shape)
+            results[at] = before_preparing(gradient, points, problem.metric)
+    if upstream.needs_mu:
+        lam = found.lam + on_objective[:, None] * f.reshape(-1, n)
+        mu = found.mu + on_objective[:, None] * g.reshape(-1, m)
+        for at, gradient in enumerate(_in_weights(problem, lam, mu, on_objective), 2):
+            if needs[at]:
+                gradient = gradient.reshape(batch + gradient.shape[-1:])
+                results[at] = gradient.sum_to_size(inputs[at].shape).to(inputs[at].dtype)
+    return tuple(result.contiguous() for result in results)
+
+
+def _in_weights(
+    problem: Problem, lam: Tensor, mu: Tensor, on_objective: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Fix the free constant. The mass is that of a if it is given, and the other side follows."""
+    own, other, weights = (mu, lam, None) if problem.a is None else (lam, mu, problem.b)
+    weights = torch.ones_like(other) if weights is None else problem.flat(weights, 1)
+    mean = (other * weights).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True)
+    own, other = own + mean + problem.reg * on_objective[:, None], other - mean
+    return (other, own) if problem.a is None else (own, other)
+
+
+@solve.register_fake
+def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
+    problem = Problem(*arguments)
+    batch, (n, m), new = problem.batch, problem.shape, problem.first.new_empty
+    if _solver(problem) is on_device:
+        state = new((math.prod(batch), 2, n + m))
+    else:
+        layers = 1 if problem.reg else 3
+        state = new((math.prod(batch), layers, n + m), dtype=torch.float64, device="cpu")
+    converged, n_iter = new(batch, dtype=torch.bool), new(batch, dtype=torch.int64)
+    f, g = new((*batch, n)), new((*batch, m))
+    return new(batch), new(batch), f, g, converged, new(batch), n_iter, state
+
+
+@_gradients.register_fake
+def _gradient_shapes(*arguments: Any) -> tuple[Tensor, ...]:
+    inputs, new = zip(arguments[:4], arguments[-1], strict=True), arguments[0].new_empty
+    return tuple(new(own.shape, dtype=own.dtype) if need else new(0) for own, need in inputs)
+
+
+@plan.register_fake
+def _plan_shape(*arguments: Any) -> Tensor:
+    problem = Problem(*arguments[:_FIELDS])
+    return problem.first.new_empty(problem.batch + problem.shape)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], *solution: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:4], *solution)
+    ctx.options = inputs[4:_FIELDS]
+    ctx.set_materialize_grads(False)
+
+
+def _remember_solve(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    outputs = Outputs(*output)
+    ctx.mark_non_differentiable(*outputs[2:])
+    _remember(ctx, inputs, outputs.state, outputs.f, outputs.g)
+
+
+def _remember_plan(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _remember(ctx, inputs, *inputs[_FIELDS:])
+
+
+def _backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+    saved, needs = ctx.saved_tensors, list(ctx.needs_input_grad[:4])
+    found = _gradients(*saved[:4], *ctx.options, *saved[4:], *upstream, needs)
+    gradients = [gradient if need else None for gradient, need in zip(found, needs, strict=True)]
+    return *gradients, *[None] * (len(ctx.needs_input_grad) - 4)
+
+
+solve.register_autograd(
+    lambda ctx, on_cost, on_objective, *_: _backward(ctx, on_cost, on_objective, None),
+    setup_context=_remember_solve,
+)
+plan.register_autograd(
+    lambda ctx, on_plan: _backward(ctx, None, None, on_plan), setup_context=_remember_plan
+)
