@@ -156,7 +156,7 @@ def neighbours(data):
     """The 15-neighbour graph of 5,000 MNIST images. Recall is of 100 images' true neighbours.
 
     pynndescent's times are counts of its metric's calls, times what a call takes on neighbours
-    with all cores at work. A whole run would take most of an hour on two cores.
+    with all cores at work. A whole run would take a quarter of an hour on two cores.
     """
     from pynndescent.distances import kantorovich, proxy_kantorovich
 
@@ -189,14 +189,18 @@ def neighbours(data):
 def few_neighbours(data):
     """The same graph for 250 images, where pynndescent can be run whole."""
     from pynndescent import NNDescent
+    from pynndescent.distances import kantorovich
 
     H = mnist(data, 250)
     true = nearest_by(wm.pairwise_wasserstein(H, positions=PIXELS))
 
+    @numba.njit  # with metric="wasserstein" and a cost, each call would compile anew
+    def metric(x, y):
+        return kantorovich(x, y, GROUND, 100_000)
+
     def theirs(rows):
-        options = {"n_trees": 3, "n_iters": 1, "leaf_size": K + 1, "random_state": 0, "n_jobs": -1}
-        index = NNDescent(rows, "wasserstein", {"cost": GROUND}, n_neighbors=K + 1, **options)
-        return index.neighbor_graph[0]
+        options = {"n_trees": 3, "n_iters": 2, "leaf_size": K + 1, "random_state": 0, "n_jobs": -1}
+        return NNDescent(rows, metric, n_neighbors=K + 1, **options).neighbor_graph[0]
 
     header("Search", "Recall", "Seconds")
     for name, search in ("wassermap", our_graph), ("pynndescent", theirs):

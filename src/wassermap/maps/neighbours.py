@@ -46,7 +46,7 @@ def neighbour_graph(
         if isinstance(points, Discounted):  # the proxy has hubs too, and discounts its own
             near = neighbour_graph(proxy, sketch, min(FLOW_NEIGHBOURS, n - 1), workers, rng)
             proxy = under_reduced_cost(plain(proxy), near, workers)
-        first = neighbour_graph(proxy, sketch, first_width(k, n - 1), workers, rng).index
+        first = neighbour_graph(proxy, sketch, first_width(form, k, n - 1), workers, rng).index
         return rescore(points, points, (proxy, proxy), first, k, workers)
     if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(form, Precomputed):
         return nearest(points, points, k, workers, rows)

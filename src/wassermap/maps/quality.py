@@ -33,7 +33,7 @@ EXACT_UP_TO = 5000
 _PAIRS = 200_000
 _MOST_K = 1000
 _BATCH = 256
-_LEAST_RANKED, _TRANSPORT_SECONDS, _TABLE_ENTRIES = 64, 20.0, 2**25  # for histograms
+_LEAST_RANKED, _TRANSPORT_SECONDS, _TABLE_ENTRIES = 64, 10.0, 2**25  # for histograms
 
 
 @dataclass(frozen=True)

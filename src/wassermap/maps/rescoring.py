@@ -5,6 +5,8 @@ a round that hardly changes its nearest, so a poor proxy costs time rather than 
 query's answer depends on the others.
 """
 
+from typing import Any
+
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
@@ -15,14 +17,21 @@ from wassermap.threads import Workers
 
 _LEAST_WATCHED = 16  # neighbours; fewer would say too little about the proxy
 _WIDTHS = (4, 16, 64)  # candidates per watched neighbour, as the list is renewed
+_CHEAP_SECONDS = 1e-5
 _GROWTH = 1.4
 _SETTLED = 0.05  # the share of the watched neighbours that a last round may replace
 _ENTRIES_AT_ONCE = 2**22
 
 
-def first_width(k: int, available: int) -> int:
+def first_width(points: Histograms, k: int, available: int) -> int:
     """How many candidates to bring to `rescore`."""
-    return min(_WIDTHS[0] * max(k, _LEAST_WATCHED), available)
+    return min(_WIDTHS[0] * _watched(points, k), available)
+
+
+def _watched(points: Histograms, k: int) -> int:
+    """How many neighbours to seek. More than k raise the recall, where pairs are cheap enough."""
+    extra = _LEAST_WATCHED * 2 if points.seconds_per_pair < _CHEAP_SECONDS else 0
+    return max(k, _LEAST_WATCHED) + extra
 
 
 def nearest_histograms(
@@ -36,7 +45,7 @@ def nearest_histograms(
             own = nearest(Precomputed.of(some.squared_table(points, workers)), columns, k, workers)
         else:
             proxies = Dense(some.proxy), Dense(points.proxy)
-            first = nearest(*proxies, first_width(k, points.size), workers).index
+            first = nearest(*proxies, first_width(points, k, points.size), workers).index
             own = rescore(some, points, proxies, first, k, workers)
         found.entries[rows] = own.entries
     return found
@@ -49,7 +58,8 @@ def rescore(
     """The k nearest, from each query's `first` candidates, or from more if those run out."""
     is_graph = queries is points
     available = points.size - is_graph
-    watched = min(max(k, _LEAST_WATCHED), available)
+    form: Any = plain(points)
+    watched = min(_watched(form, k), available)
     found, unsettled = Neighbours(queries.size, k), all_rows(queries)
     for per_neighbour in _WIDTHS:
         width, still = min(per_neighbour * watched, available), [unsettled[:0]]
