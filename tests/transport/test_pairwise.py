@@ -65,6 +65,13 @@ def test_positions_images_and_their_cost_agree_with_linprog(p):
         assert (found == found.T).all() and not found.diagonal().any()
 
 
+@pytest.mark.parametrize("p", [1, 2, 16])
+def test_a_shifted_image_is_at_its_shift_whatever_its_brightness(p):
+    image = np.pad(histograms(9, 9), 3)
+    others = [0.3 * image, 0.7 * np.roll(image, 2, axis=1)]
+    np.testing.assert_allclose(wm.pairwise_wasserstein([image], others, p=p), [[0, 2]], rtol=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["shortcuts", "one way", "negative", "forbidden", "huge"])
 def test_costs_that_are_no_metric(kind):
     rng = np.random.default_rng(2)
@@ -180,6 +187,8 @@ def test_bad_options_are_named(options, message):
         wm.pairwise_wasserstein(np.ones((3, 16)), **options)
 
 
-def test_a_matrix_too_large_for_memory_is_refused():
+def test_what_is_too_large_for_memory_is_refused():
+    with pytest.raises(wm.InputError, match="10,201 do in row 0"):
+        wm.pairwise_wasserstein(np.ones((2, 101, 101)), p=3)
     with pytest.raises(wm.InputError, match="wassermap distances"):
         wm.pairwise_wasserstein(np.ones((60_000, 2)))

@@ -199,7 +199,8 @@ def _list_sides(
         common = min(sent, taken) if ground.cancels else 0.0
         sides.bins[0, n], sides.weights[0, n] = own, sent - common
         sides.bins[1, m], sides.weights[1, m] = their, taken - common
-        n, m, unequal = n + (sent > common), m + (taken > common), unequal + (sent != taken)
+        n, m = n + (sent > common), m + (taken > common)
+        unequal += abs(sent - taken) > _ROUNDING * sent  # a p-th root would magnify rounding
         i, j = i + (own <= their), j + (their <= own)
     return (0, 0) if ground.equal_is_zero and not unequal else (n, m)
 
