@@ -62,7 +62,7 @@ def embed(
 ) -> None:
     """Map the samples of a file so that similar ones lie close together.
 
-    Example: wassermap embed spectra.csv --label origin --metric wasserstein -o map.csv
+    Example: wassermap embed table.csv --label species -o map.csv --report map.html
     """
     import wassermap as wm
     from wassermap.io.histograms import read_ground
