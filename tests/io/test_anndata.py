@@ -96,9 +96,10 @@ def test_a_map_is_stored_as_scanpy_stores_its_own(cells, tmp_path):
     assert (settings["use_rep"], settings["perplexity"]) == ("X_pca", 20)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("backed", [None, "r"])
-def test_a_copy_leaves_the_original_alone(cells, tmp_path, backed):
-    counts, cells.X = cells.X, sparse.csr_matrix(cells.X)
+def test_a_copy_leaves_the_original_alone(cells, tmp_path, backed, form):
+    counts, cells.X = cells.X, form(cells.X)
     cells.write_h5ad(tmp_path / "cells.h5ad")
     original = anndata.read_h5ad(tmp_path / "cells.h5ad", backed=backed)
     copy = wm.embed_anndata(original, wm.TSNE(perplexity=5), key_added="mine", copy=True)

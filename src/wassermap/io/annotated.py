@@ -72,7 +72,7 @@ def _representation(adata: Any, use_rep: str | None, n_pcs: int | None) -> tuple
     wanted = use_rep or usual_representation(adata.n_vars, adata.obsm)
     name = names[find_name(wanted, names, "representation", "The AnnData object")]
     if name == "X":
-        return name, adata.X[:] if adata.isbacked else adata.X
+        return name, adata.X.to_memory() if hasattr(adata.X, "to_memory") else adata.X  # on disk
     matrix = adata.obsm[name]
     if n_pcs:
         check_number(f"n_pcs for {name}", n_pcs, 1, matrix.shape[1])
