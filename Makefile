@@ -7,7 +7,7 @@ TWO_WORKERS = --numprocesses 2 --dist loadfile
 # Idle BLAS and OpenMP threads must sleep, or they spin on the other worker's core.
 SHARING = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive
 
-.PHONY: demo test test-wheel test-lowest api
+.PHONY: demo test test-wheel test-lowest gpu api
 
 demo: $(VENV)/installed
 	$(BIN)/wassermap demo
@@ -28,6 +28,13 @@ test-lowest:
 	$(PYTHON) .ci/lowest.py > build/lowest/constraints.txt
 	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]" $(TORCH)
 	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels $(SHARING) build/lowest/bin/pytest $(TWO_WORKERS)
+
+# On a machine with CUDA: the tensors' tests on the GPU, and then its times beside the peers.
+gpu: $(VENV)/installed-test
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'PyTorch finds no GPU'"
+	$(BIN)/pip install --quiet POT geomloss flash-sinkhorn
+	$(BIN)/pytest tests/tensors
+	$(BIN)/python benchmarks/losses.py . gpu_batches gpu_clouds
 
 api: $(VENV)/installed-test
 	$(BIN)/python docs/write_api.py

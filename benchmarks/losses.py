@@ -67,6 +67,17 @@ def geomloss_batch(M, a, b, reg, steps):
     return result.value.sum(), lambda: plan_error(result.plan, a, b)
 
 
+def by_products(M, a, b, reg, steps):
+    """Sinkhorn's loop as one would write it for a shared cost. It fails at a small reg."""
+    with torch.no_grad():
+        kernel, v = (-M / reg).exp(), torch.ones_like(b)
+        for _ in range(steps):
+            u = a / (v @ kernel.T)
+            v = b / (u @ kernel)
+        error = (u * (v @ kernel.T) - a).abs().sum(-1).max().item
+    return reg * ((u.log() * a).sum() + (v.log() * b).sum()), error
+
+
 def on_distances(solver):
     def solve(x, y, a, b, reg, steps):
         return solver(ot.dist(x, y)[None], a[None], b[None], reg, steps)
@@ -195,6 +206,15 @@ def _batches(device, regs):
         compare("4096 histograms", wm.solve, [M, a.requires_grad_(), b], reg, MATRIX_PEERS)
 
 
+def _shared(device):
+    table()
+    for count, n in (4096, 100), (64, 900):
+        M, a, b = tensors(device, *batch(count, n, shared=True))
+        for reg in 0.05, 0.01, 0.002:
+            inputs, peers = [M, a.requires_grad_(), b], {"matrix products": by_products}
+            compare(f"{count} histograms of {n}", wm.solve, inputs, reg, peers)
+
+
 def _clouds(device, n, dims, reg, peers):
     generator = torch.Generator().manual_seed(0)
     x, y = (draw(n, dims, generator=generator) for draw in (torch.randn, torch.rand))
@@ -219,11 +239,17 @@ def clouds(data):
         _clouds("cpu", 5000, dims, 0.01, CLOUD_PEERS)
 
 
+def shared(data):
+    """Histograms under one cost, beside ten lines of matrix products."""
+    _shared("cpu")
+
+
 def gpu_batches(data):
     """The same batches."""
     if torch.cuda.is_available():
         print(torch.cuda.get_device_name(), end="\n\n")
         _batches("cuda", [0.05, 0.01])
+        _shared("cuda")
 
 
 def gpu_clouds(data):
@@ -237,4 +263,4 @@ def gpu_clouds(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [batches, clouds, gpu_batches, gpu_clouds], ["torch", "POT", "geomloss"])
+    main(__doc__, [batches, shared, clouds, gpu_batches, gpu_clouds], ["torch", "POT", "geomloss"])

@@ -1,13 +1,28 @@
 """How a result shows in a notebook."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_LINES = 20, 30, 20
+
+
+def summary(result: Any) -> str:
+    """A dataclass's repr with six digits, and with no more of a long array than its ends."""
+
+    def short(value: Any) -> str:
+        if isinstance(value, np.ndarray):
+            return np.array2string(value, precision=6, separator=", ", threshold=6, edgeitems=2)
+        return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+
+    shown = (f"{f.name}={short(getattr(result, f.name))}" for f in fields(result) if f.repr)
+    return f"{type(result).__name__}({', '.join(shown)})"
 
 
 def card(title: str, lines: Iterable[str] = (), table: "pd.DataFrame | None" = None) -> str:

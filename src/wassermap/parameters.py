@@ -12,7 +12,9 @@ def check_number(
 ) -> None:
     """Refuse a parameter that is not a finite number from `low` to `high`."""
     number: Any = value
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    is_number = isinstance(
+        value, (int, Integral) if whole else (int, float, Real)
+    ) and not isinstance(value, bool)
     if not (is_number and low <= number <= high and math.isfinite(number)):
         kind = "a whole number" if whole else "a number"
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"

@@ -80,7 +80,7 @@ class Workers:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         n_jobs = -1 if n_jobs is None else n_jobs
-        if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        if not isinstance(n_jobs, int | Integral) or n_jobs == 0:
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
         self.count: int = min(
             n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _MOST_THREADS
@@ -119,7 +119,10 @@ class Workers:
 
     def over(self, n: int, chunk: int, function: Callable[..., object], *args: object) -> None:
         """Call `function(start, stop, *args)` for each chunk of `range(n)`."""
-        self.run(chunked(n, chunk, function, *args))
+        if 0 < n <= chunk:
+            function(0, n, *args)
+        else:
+            self.run(chunked(n, chunk, function, *args))
 
 
 def chunked(n: int, chunk: int, function: Callable[..., object], *args: object) -> list[Task]:

@@ -50,7 +50,7 @@ def device_tensor(request, monkeypatch):
     """The solvers for devices, which may not hand their work to the CPU."""
     from wassermap.transport.tensors import on_device
 
-    monkeypatch.setattr(on_device, "_through_cpu", lambda problem: pytest.fail("left the device"))
+    monkeypatch.setattr(on_device, "on_cpu", None)
     return _use(request.param, monkeypatch)
 
 

@@ -153,3 +153,35 @@ def test_the_kernels_compile_for_gpus(tmp_path):
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert {"_anneal", "_solve_hessian", "_row_means"} <= set(done.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("reg", "dtype", "is_peaked"),
+    [(0.01, torch.float32, False), (0.01, torch.float32, True), (0.05, torch.float64, True)],
+)
+def test_a_large_shared_cost_goes_by_matrix_products(monkeypatch, reg, dtype, is_peaked):
+    from wassermap.transport.tensors import products
+
+    rng = np.random.default_rng(0)
+    M = 3 + np.square(rng.random((360, 1, 2)) - 1.2 * rng.random((380, 2))).sum(-1)
+    given = M, 2 * weights(rng, 32, 360), 2 * weights(rng, 32, 380)
+
+    if is_peaked:  # then some sums are too small for float32
+        given[2][0] = 2 * (np.arange(380) == M.max(0).argmax())
+
+    def run():
+        M, a, b = (torch.tensor(own, dtype=dtype, requires_grad=True) for own in given)
+        result = wm.solve(M, a, b, reg=reg)
+        in_costs = torch.autograd.grad((result.cost + result.objective).sum(), M, retain_graph=True)
+        in_plan = torch.autograd.grad(result.objective.sum(), M)
+        in_weights = torch.autograd.grad(wm.solve(M.detach(), a, b, reg=reg).cost.sum(), [a, b])
+        return [result.cost - 6, result.plan, *in_costs, *in_plan, *in_weights]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("wassermap.transport.tensors.on_cpu.solve", None)
+        found = run()
+    monkeypatch.setattr(products, "suit", lambda problem: False)
+    for own, true in zip(found, run(), strict=True):
+        assert (own - true).abs().max() <= (
+            1e-2 if dtype == torch.float32 else 1e-4
+        ) * true.abs().max()

@@ -71,7 +71,7 @@ def test_the_cost_is_a_buffer():
         (random(3, 4) * torch.nan, random(3, 5), r"prediction\[0, 0\] is nan"),
         (random(3, 4), torch.tensor([0, 5, 2]), "class 5"),
         (random(3, 4), torch.tensor([0, -1, 2]), "class -1"),
-        (random(3, 4), random(3), "integer class numbers"),
+        (random(5, 4), random(5), "integer class numbers"),
         (random(3, 5), random(3, 5), "end in 4 classes"),
     ],
 )

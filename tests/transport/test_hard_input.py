@@ -153,3 +153,10 @@ def test_a_bad_cost_is_named(shape, reg, value):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(wm.InputError, match=message):
         wm.solve(**{"M": np.ones((2, 3))} | arguments)
+
+
+def test_a_tight_tolerance_on_a_nearly_broken_plan_takes_few_passes():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(700, 20)), rng.normal(size=(900, 20)) + 1
+    result = wm.solve_sample(x, y, None, np.arange(900) % 3 / 900, reg=0.003, tol=1e-9)
+    assert result.n_iter < 30_000

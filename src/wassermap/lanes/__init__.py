@@ -29,11 +29,22 @@ from wassermap.lanes.arithmetic import (
     total,
     where_less,
 )
-from wassermap.lanes.core import LANES, Depth, Vector, depth_of, padded
-from wassermap.lanes.memory import full, full_like, gather, load, load_some, point, store, store_sum
+from wassermap.lanes.core import LANES, Depth, Vector, busy_depth, depth_of, padded
+from wassermap.lanes.memory import (
+    entries,
+    full,
+    full_like,
+    gather,
+    load,
+    load_some,
+    point,
+    store,
+    store_sum,
+)
 
 __all__ = [
-    "LANES", "Depth", "Vector", "depth_of", "dot", "exp", "first_lane", "full", "full_like",
-    "gather", "greatest", "is_less", "lane_numbers", "lanes_at_most", "least", "load", "load_some",
-    "log", "maximum", "minimum", "padded", "point", "store", "store_sum", "total", "where_less",
+    "LANES", "Depth", "Vector", "busy_depth", "depth_of", "dot", "entries", "exp", "first_lane",
+    "full", "full_like", "gather", "greatest", "is_less", "lane_numbers", "lanes_at_most", "least",
+    "load", "load_some", "log", "maximum", "minimum", "padded", "point", "store", "store_sum",
+    "total", "where_less",
 ]  # fmt: skip

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_jitable, register_model
 
@@ -18,6 +19,12 @@ INT = ir.IntType(32)
 def depth_of(count: int) -> Depth:
     """The argument that tells a kernel how deep its values are."""
     return (0,) * count
+
+
+def busy_depth() -> Depth:
+    """How many running sums keep the arithmetic units busy, and still fit the registers."""
+    features = cpu_target.target_context.codegen().magic_tuple()[-1]
+    return depth_of(8 if "+avx512f" in features else 4)
 
 
 @register_jitable
@@ -72,12 +79,13 @@ class Call:
     def number(self, at: int, kind: Any) -> Any:
         return self.context.cast(self.builder, self.args[at], self.kinds[at], kind)
 
-    def data(self, at: int) -> Any:
+    def array(self, at: int) -> Any:
         if self.kinds[at].layout != "C":
             raise TypeError("lanes need C-contiguous arrays")
-        return self.context.make_array(self.kinds[at])(
-            self.context, self.builder, self.args[at]
-        ).data
+        return self.context.make_array(self.kinds[at])(self.context, self.builder, self.args[at])
+
+    def data(self, at: int) -> Any:
+        return self.array(at).data
 
     def address(self, at: int = 0) -> Any:
         """The pointer that arguments `at` and `at + 1`, an array and an offset, name."""

@@ -70,6 +70,22 @@ def point(call: Call) -> Any:
     return [call.splat(call.builder.load(pointer)) for pointer in pointers]
 
 
+@primitive(lambda table, rows, offset, column, depth: _of_array(table, offset, depth))
+def entries(call: Call) -> Any:
+    """`entries(table, rows, offset, column, depth)`: `table[rows[offset + level], column]`.
+
+    Each level holds its entry in every lane.
+    """
+    builder, table = call.builder, call.array(0)
+    width, column = builder.extract_value(table.shape, 1), call.number(3, types.intp)
+    vectors = []
+    for level in range(call.result.depth):
+        row = builder.zext(builder.load(builder.gep(call.address(1), [INT(level)])), cgutils.intp_t)
+        start = builder.gep(table.data, [builder.mul(row, width)])
+        vectors.append(call.splat(builder.load(builder.gep(start, [column]))))
+    return vectors
+
+
 @primitive(lambda points, rows, offset, depth: _of_array(points, offset, depth))
 def gather(call: Call) -> Any:
     """`gather(points, rows, offset, depth)`: the points `rows[offset : offset + 16]`.

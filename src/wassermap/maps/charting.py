@@ -73,8 +73,8 @@ class Charting(DenseMap):
     def _fit(self, rows: Floats) -> None:
         check_number("n_charts", self.n_charts, 1, 500, whole=True)
         seed = int(seeded_generator(self.random_state).integers(2**31))
-        deviations, axes = principal_axes(rows)
-        self._axes = axes[: max(_MOST_AXES, self.n_components)].T / deviations[:1]
+        deviations, axes = principal_axes(rows, max(_MOST_AXES, self.n_components))
+        self._axes = axes.T / deviations[:1]
         self._charts: list[_Chart] = []
         if dims := min(self.n_components, len(axes)):
             rows = rows @ self._axes
@@ -106,7 +106,7 @@ class Charting(DenseMap):
         parts = zip(np.split(blend, len(local), axis=1), local, strict=True)
         own = block_diag(*(weighted.T @ z for weighted, z in parts)) / len(rows)
         constant = np.tile(np.arange(dims + 1) == dims, len(local))  # gives y = 1
-        deviations, axes = principal_axes(blend - blend.mean(axis=0))
+        deviations, axes = principal_axes(blend - blend.mean(axis=0), blend.shape[1])
         basis = (axes / deviations[:, None])[deviations > 1e-6 * deviations[0]].T
         basis -= np.outer(constant, blend.mean(axis=0) @ basis)
         return with_fixed_signs((basis @ np.linalg.eigh(basis.T @ own @ basis)[1][:, :dims]).T).T

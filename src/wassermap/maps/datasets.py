@@ -29,5 +29,8 @@ def broken_swiss_roll(
     t = np.pi * (1.5 + 3 * (0.4 * rng.random(n_samples) + 0.6 * piece))
     height = 30 * rng.random(n_samples)
     points = np.column_stack([t * np.cos(t), height, t * np.sin(t)])
-    length = (t * np.hypot(1, t) + np.arcsinh(t)) / 2
-    return SwissRoll(rng.normal(points, noise), np.column_stack([length, height]), piece)
+    root = np.sqrt(1 + t * t)
+    length = (t * root + np.log(t + root)) / 2
+    return SwissRoll(
+        points + noise * rng.standard_normal(points.shape), np.column_stack([length, height]), piece
+    )

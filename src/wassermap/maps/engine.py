@@ -39,6 +39,7 @@ from wassermap.threads import Workers
 PURE_LIMIT = 2000
 GAUSSIAN_LIMIT = 20_000
 _GROUP_SIZE = 16
+_CELLS_PER_SAMPLE = 12  # in the transport term; from 10 on, no score of a map changes
 _START_SCALE = 0.01
 _EXAGGERATION = 12
 _THINNEST = 0.15  # the coarse map's least spread, over its greatest
@@ -125,7 +126,8 @@ def solve(
 ) -> Floats:
     """The map, in the problem's order. `should_stop` sees each record of the samples' descent."""
     sizes = np.diff(problem.cells.starts)
-    cost = (plain_cost if method.is_pure else rank_cost)(problem.cell_squared, sizes)
+    ground_cost = plain_cost if method.is_pure else rank_cost
+    cost = ground_cost(problem.cell_squared, sizes) if method.transport_weight else np.empty((0, 0))
     if method.is_pure or method.is_gaussian:
         if start is None:
             start = np.repeat(
@@ -151,14 +153,16 @@ def _loss(
     method: Method, affinities: sparse.csr_array, cell_starts: Ints, cost: Floats, workers: Workers
 ) -> Loss:
     kl: KLTerm | GaussianKLTerm | None = None
-    transport = None
+    transport: TransportTerm | None = None
     if method.is_gaussian:
         kl = GaussianKLTerm(affinities, workers)
     elif method.kl_weight:
         kl = KLTerm(affinities, method.dims, workers, method.balance_map)
-    if method.transport_weight:
-        term = DebiasedTransportTerm if method.is_pure else TransportTerm
-        transport = term(affinities, cell_starts, cost, method.dims, workers)
+    arguments = affinities, cell_starts, cost, method.dims, workers
+    if method.transport_weight and method.is_pure:
+        transport = DebiasedTransportTerm(*arguments)
+    elif method.transport_weight:
+        transport = TransportTerm(*arguments, _CELLS_PER_SAMPLE)
     return Loss(kl, method.kl_weight, transport, method.transport_weight)
 
 

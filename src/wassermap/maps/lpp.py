@@ -33,11 +33,9 @@ class LPP(DenseMap):
 
     def _fit(self, rows: Floats) -> None:
         check_number("n_neighbors", self.n_neighbors, 1, 1000, whole=True)
-        deviations, axes = principal_axes(rows)
-        whitening = (axes / deviations[:, None])[
-            : max(len(rows) // _SAMPLES_PER_AXIS, self.n_components)
-        ]
-        self.components_ = whitening
+        count = max(len(rows) // _SAMPLES_PER_AXIS, self.n_components)
+        deviations, axes = principal_axes(rows, count)
+        self.components_ = whitening = axes / deviations[:, None]
         if len(whitening):
             z, weights = rows @ whitening.T, self._heat_kernel(rows)
             spread = z.T @ (weights.sum(axis=1)[:, None] * z)

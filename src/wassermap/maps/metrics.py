@@ -43,7 +43,7 @@ def fit_metric(name: str, matrix: Matrix, params: Any = None) -> Metric:
 
 
 def _sample(matrix: Matrix) -> Matrix:
-    count = int(np.clip(2**20 // matrix.shape[1], 64, 512))
+    count = int(np.clip(2**17 // matrix.shape[1], 64, 512))
     return matrix[:: max(matrix.shape[0] // count, 1)]
 
 

@@ -14,9 +14,22 @@ from numba.extending import overload
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, aligned_zeros
-from wassermap.lanes import LANES, full, is_less, lane_numbers, load, maximum, store
+from wassermap.lanes import (
+    LANES,
+    Depth,
+    busy_depth,
+    entries,
+    full,
+    is_less,
+    lane_numbers,
+    load,
+    maximum,
+    store,
+)
 from wassermap.maps.histograms import Histograms
-from wassermap.threads import HELPER_OPTIONS, Workers, kernel
+from wassermap.threads import HELPER_OPTIONS, Workers, inlined, kernel
+
+_AT_ONCE = busy_depth()  # candidates
 
 
 class Dense(NamedTuple):
@@ -127,23 +140,26 @@ def _load_dense(queries: Any, rows: Ints, tile: Floats) -> None:
             tile[feature, lane] = queries.values[row, feature]
 
 
+@inlined
+def _score_some(
+    x: Floats, tile: Floats, candidates: Ints, c: int, out: Floats, depth: Depth
+) -> None:
+    """Score the candidates from c on, one at each level. They share each load of the tile."""
+    sums = full(0, depth)
+    for feature in range(x.shape[1]):
+        gaps = load(tile, feature * LANES) - entries(x, candidates, c, feature, depth)
+        sums += gaps * gaps
+    store(out, c * LANES, sums)
+
+
 def _score_dense(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
-    x, last = points.values, len(candidates) - 1
-    # Four candidates at a time share each load and keep the arithmetic units busy.
-    for c in range(0, last + 1, 4):
-        c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
-        j0, j1, j2, j3 = candidates[c], candidates[c1], candidates[c2], candidates[c3]
-        sum0 = sum1 = sum2 = sum3 = full(0)
-        for feature in range(x.shape[1]):
-            query = load(tile, feature * LANES)
-            gap0, gap1 = query - x[j0, feature], query - x[j1, feature]
-            gap2, gap3 = query - x[j2, feature], query - x[j3, feature]
-            sum0, sum1 = sum0 + gap0 * gap0, sum1 + gap1 * gap1
-            sum2, sum3 = sum2 + gap2 * gap2, sum3 + gap3 * gap3
-        store(out, c * LANES, sum0)
-        store(out, c1 * LANES, sum1)
-        store(out, c2 * LANES, sum2)
-        store(out, c3 * LANES, sum3)
+    last = len(candidates) - len(_AT_ONCE)
+    if last < 0:
+        for c in range(len(candidates)):
+            _score_some(points.values, tile, candidates, c, out, (0,))
+    else:
+        for c in range(0, len(candidates), len(_AT_ONCE)):
+            _score_some(points.values, tile, candidates, min(c, last), out, _AT_ONCE)
 
 
 def _load_sparse(queries: Any, rows: Ints, tile: Floats) -> None:

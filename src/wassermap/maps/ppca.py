@@ -24,10 +24,12 @@ class ProbabilisticPCA(DenseMap):
         self.n_components = n_components
 
     def _fit(self, rows: Floats) -> None:
-        deviations, axes = principal_axes(rows)
-        kept, rest = np.split(deviations, [self.n_components])
-        axes = axes[: len(kept)]
-        self.noise_variance_ = float(np.square(rest).sum()) / max(rows.shape[1] - len(kept), 1)
+        kept, axes = principal_axes(rows, self.n_components)
+        flat, left_out = rows.ravel("K"), rows.shape[1] - len(kept)
+        rest = max(float(flat @ flat / len(rows) - kept @ kept), 0)
+        self.noise_variance_ = (
+            rest / left_out if left_out and len(kept) == self.n_components else 0.0
+        )
         signal = np.sqrt(np.maximum(kept**2 - self.noise_variance_, 0))
         self.loadings_ = axes.T * signal
         self.components_ = axes * (signal / kept**2)[:, None]

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import spearmanr
 
 from wassermap.arrays import Floats, Ints
+from wassermap.display import summary
 from wassermap.errors import InputError
 from wassermap.lanes import LANES, is_less, load, maximum, store
 from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
 from wassermap.maps.histograms import Histograms
 from wassermap.maps.metrics import fit_metric
 from wassermap.maps.points import (
+    Dense,
     Points,
     Precomputed,
     all_rows,
@@ -33,6 +34,7 @@ EXACT_UP_TO = 5000
 _PAIRS = 200_000
 _MOST_K = 1000
 _BATCH = 256
+_TABULATED_FROM = 200  # features; then looking a distance up beats computing it again
 _LEAST_RANKED, _TRANSPORT_SECONDS, _TABLE_ENTRIES = 64, 10.0, 2**25  # for histograms
 
 
@@ -60,6 +62,9 @@ class MapQuality:
     sample_trustworthiness: Floats = field(repr=False, compare=False)
     k: int
     n_queries: int
+
+    def __repr__(self) -> str:
+        return summary(self)
 
 
 def map_quality(
@@ -140,6 +145,9 @@ def _tabulated(
     data: Points, queries: Ints, others: Ints, workers: Workers
 ) -> tuple[Points, Points]:
     """The data for distances from the queries to all samples, and from all to the queries."""
+    is_wide = isinstance(data, Dense) and data.values.shape[1] >= _TABULATED_FROM
+    if is_wide and not len(others):
+        return (whole := Precomputed.of(squared_distances(data, data, workers))), whole
     if not isinstance(data, Histograms):
         return data, data
     ranked, order = data.take(queries), np.concatenate([queries, others])
@@ -162,12 +170,25 @@ def _vote_accuracy(own: Ints, votes: Ints) -> float | None:
 def _distance_correlation(
     data: Points, layout: Points, shuffled: Ints, count: int, workers: Workers
 ) -> float:
-    """Pair each of the first `count` samples in a random order with the next few."""
+    """Pair each of the first `count` samples in a random order with the next few, or with all."""
     n, rows = len(shuffled), shuffled[:count]
-    offsets = 1 + np.arange(min(_PAIRS // len(rows), n - 1))
-    partners = shuffled[(np.arange(len(rows))[:, None] + offsets) % n]
-    a, b = (squared_to_chosen(p, rows, partners, workers).ravel() for p in (data, layout))
-    return float(spearmanr(a, b)[0]) if np.ptp(a) and np.ptp(b) else np.nan
+    if len(rows) == n and n * (n - 1) // 2 <= _PAIRS:
+        below = np.tri(n, k=-1, dtype=bool)
+        a, b = (squared_distances(p, p, workers)[below] for p in (data, layout))
+    else:
+        offsets = 1 + np.arange(min(_PAIRS // len(rows), n - 1))
+        partners = shuffled[(np.arange(len(rows))[:, None] + offsets) % n]
+        a, b = (squared_to_chosen(p, rows, partners, workers).ravel() for p in (data, layout))
+    if not (np.ptp(a) and np.ptp(b)):
+        return np.nan
+    a, b = workers.map(_centred_ranks, [a, b])
+    return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
+
+
+def _centred_ranks(values: Floats) -> Floats:
+    """Ties share their mean rank. SciPy's ranks take a stable sort, and five times as long."""
+    _, run, lengths = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(lengths) - (lengths + len(values)) / 2)[run]
 
 
 def _closer(

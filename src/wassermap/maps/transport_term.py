@@ -32,15 +32,19 @@ class _MapCells(NamedTuple):
 class TransportTerm:
     """The term's gradient, and on request its value, at a sequence of nearby maps.
 
+    Each p_i keeps its `most_cells` heaviest cells, as a step's time grows with their number.
     `interval` is how many steps a gradient may be held. Larger cells give smoother forces.
     """
 
     def __init__(
-        self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers
-    ) -> None:
+        self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers,
+        most_cells: int = 2**31,
+    ) -> None:  # fmt: skip
         n, sizes = affinities.shape[0], np.diff(starts)
         in_cell = membership(sizes)
         p = affinities @ in_cell
+        _keep_heaviest(p.indptr, p.data, most_cells)
+        p.eliminate_zeros()
         p.data /= np.repeat(p.sum(axis=1), np.diff(p.indptr))
         self._rows = RowProblems.of(p, cost, REG)
         width = self._rows.width
@@ -104,6 +108,18 @@ class DebiasedTransportTerm(TransportTerm):
         q[:, : len(y)] = 1 / (1 + cdist(y[start:stop], y, "sqeuclidean"))
         np.fill_diagonal(q[:, start:], 0)
         return self._own.slopes(start, q / q.sum(axis=1, keepdims=True), steps)
+
+
+@kernel
+def _keep_heaviest(starts: Ints, weights: Floats, count: int) -> None:
+    """Set all but the `count` greatest weights of each row to zero."""
+    for i in range(len(starts) - 1):
+        row = weights[starts[i] : starts[i + 1]]
+        for at in range(len(row) if len(row) > count else 0):
+            heavier = 0
+            for other in range(len(row)):
+                heavier += row[other] > row[at]
+            row[at] = row[at] if heavier < count else 0
 
 
 @kernel

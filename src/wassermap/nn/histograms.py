@@ -86,11 +86,11 @@ class WassersteinLoss(TransportLoss):
                 f"prediction must hold floats and end in {n} classes, as cost has {n} rows, "
                 f"but it is {prediction.dtype} of shape {tuple(prediction.shape)}."
             )
-        if not _holds_classes(prediction, target) and target.shape[-1:] != (m,):
+        batch = tuple(prediction.shape[:-1])
+        if not _holds_classes(prediction, target) and target.shape != (*batch, m):
             raise InputError(
-                f"target must be histograms that end in {m} classes, or integer class numbers of "
-                f"shape {tuple(prediction.shape[:-1])}, but it is {target.dtype} of shape "
-                f"{tuple(target.shape)}."
+                f"target must be histograms of shape {(*batch, m)}, or integer class numbers of "
+                f"shape {batch}, but it is {target.dtype} of shape {tuple(target.shape)}."
             )
         if self.cost.device != prediction.device:
             raise InputError(

@@ -8,7 +8,14 @@ import numpy as np
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.errors import InputError
 from wassermap.threads import Workers, single_blas_thread
-from wassermap.transport.ground import Cloud, check_metric, distances, prepared, uses_products
+from wassermap.transport.ground import (
+    Cloud,
+    centre,
+    check_metric,
+    distances,
+    for_cosine,
+    uses_products,
+)
 from wassermap.transport.problem import Shape, item_index, place, real_array, without_repeats
 from wassermap.transport.sweep import CostRows
 
@@ -64,7 +71,10 @@ class MatrixCosts:
     def __init__(self, given: Any) -> None:
         matrices = real_array(given, "M")
         if matrices.ndim < 2:
-            raise InputError(f"M must have the shape (..., n, m), not {matrices.shape}.")
+            raise InputError(
+                f"M must have the shape (..., n, m), not {matrices.shape}. "
+                "The costs come first: solve(M, a, b)."
+            )
         self.input_batches = {"M": matrices.shape[:-2]}
         self.shape = (matrices.shape[-2], matrices.shape[-1])
         self.dtype = np.float64 if matrices.itemsize == 8 else np.float32
@@ -134,8 +144,13 @@ class PointCosts:
         self.input_batches = {"x": x.shape[:-2], "y": y.shape[:-2]}
         self.dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
         self.is_held = n * m <= HELD_UP_TO
-        self._given = [np.array(without_repeats(side, 2), np.float64) for side in (x, y)]
-        self.metric = metric
+        self._given = [np.array(without_repeats(side, 2), np.float64, order="C") for side in (x, y)]
+        self.metric, self._needs_centre = metric, uses_products(x, metric)
+        for side in self._given if metric == "cosine" else ():
+            for_cosine(side)
+        if self._needs_centre and len({side.shape[:-2] for side in self._given}) == 1:
+            centre(*self._given)
+            self._needs_centre = False
 
     def arrange(self, batch: Shape) -> None:
         self._of_item = [item_index(side.shape[:-2], batch) for side in self._given]
@@ -168,8 +183,14 @@ class PointCosts:
         return single_blas_thread() if uses_products(self._given[0], self.metric) else nullcontext()
 
     def clouds(self, items: Ints | int) -> tuple[Cloud, Cloud]:
-        x, y = (side[index[items]] for side, index in zip(self._sides, self._of_item, strict=True))
-        return prepared(x, y, self.metric)
+        """These items' points, as `distances` takes them."""
+        x, y = (
+            side if len(side) == 1 == np.size(items) == np.ndim(items) else side[index[items]]
+            for side, index in zip(self._sides, self._of_item, strict=True)
+        )
+        if self._needs_centre:
+            centre(x := x.copy(), y := y.copy())
+        return Cloud(x), Cloud(y)
 
 
 def _points(given: Any, name: str, metric: str) -> Floats:
@@ -178,8 +199,8 @@ def _points(given: Any, name: str, metric: str) -> Floats:
         raise InputError(
             f"{name} must have the shape (..., points, coordinates), not {points.shape}."
         )
-    if not (usable := np.abs(points) < np.float64(1e150)).all():
-        flat = int(np.argmin(usable))
+    if points.size and not -1e150 < float(points.min()) <= float(points.max()) < 1e150:
+        flat = int(np.argmin(np.abs(points) < np.float64(1e150)))
         raise InputError(
             f"{place(name, points.shape, flat)} is {points.flat[flat]}. "
             "Coordinates must be numbers below 1e150."

@@ -21,10 +21,9 @@ def add_plans(
     slopes: Slopes,
     workers: Workers,
 ) -> None:
-    """Give `slopes` each item's plan times its factor."""
+    """Give `slopes` each item's plan times its factor. f and g are for unit mass."""
     (n, m), mass, dtype = batch.costs.shape, batch.marginals.mass, batch.costs.dtype
-    # At unit mass no entry that counts leaves the range of float32.
-    f, factors = f - reg * np.log(mass)[:, None], factors * mass
+    factors = factors * mass
 
     def add_items(items: Ints, arrays: tuple[Any, ...], out: Floats, slots: Ints) -> None:
         _small(items, *arrays[:2], f, g, reg, factors, np.empty(padded(m), dtype), out, slots)

@@ -46,15 +46,34 @@ class Cloud:
         return np.einsum("tik,tik->ti", self.stacked, self.stacked)
 
 
-def prepared(x: Floats, y: Floats, metric: str) -> tuple[Cloud, Cloud]:
-    """The clouds as `distances` takes them."""
-    if metric == "cosine":  # 1 - cos is the squared distance between points of length sqrt(1/2)
-        x, y = (side / np.abs(side).max(axis=-1, keepdims=True) for side in (x, y))
-        x, y = (side / np.sqrt(2 * np.square(side).sum(axis=-1, keepdims=True)) for side in (x, y))
-    if uses_products(x, metric):
-        centre = np.median(x[..., :: max(x.shape[-2] // 15, 1), :], axis=-2, keepdims=True)
-        x, y = x - centre, y - centre
-    return Cloud(x), Cloud(y)
+def for_cosine(points: Floats) -> None:
+    """Bring points to the length sqrt(1/2), at which their squared distance is 1 - cos."""
+    _to_half_unit(points.reshape(-1, points.shape[-1]))
+
+
+@kernel
+def _to_half_unit(points: Floats) -> None:
+    for point in points:
+        peak = squared = 0.0
+        for axis in range(len(point)):
+            peak = max(peak, abs(point[axis]))
+        for axis in range(len(point)):
+            point[axis] /= peak  # first, so that no square overflows or vanishes
+        for axis in range(len(point)):
+            squared += point[axis] ** 2
+        for axis in range(len(point)):
+            point[axis] /= np.sqrt(2 * squared)
+
+
+def centre(x: Floats, y: Floats) -> None:
+    """Move pairs of clouds near the origin, where products lose few digits.
+
+    The median of three points is not moved by an outlier.
+    """
+    first, second, third = (x[..., at, None, :] for at in (0, x.shape[-2] // 2, -1))
+    middle = np.minimum(np.maximum(np.minimum(first, second), third), np.maximum(first, second))
+    x -= middle
+    y -= middle
 
 
 def distances(x: Cloud, y: Cloud, metric: str, out: Floats | None = None) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wassermap.arrays import Floats, Ints, read_only
+from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.parameters import check_number
 from wassermap.threads import Workers, inlined, kernel
@@ -51,14 +51,15 @@ def wasserstein_1d(
     out = np.empty(len(w))
     chunk = max(_CHUNK // (n + m), 1)
     workers.over(len(w), chunk, _distances, *sides, float(p), w.rounding, out)
-    return (out * w.mass ** (1 / p)).astype(dtype).reshape(w.batch)[()]
+    out *= w.mass if p == 1 else w.mass ** (1 / p)
+    return out.astype(dtype, copy=False).reshape(w.batch) if w.batch else dtype(out[0])
 
 
 def _positions(given: Any, name: str) -> Floats:
     points = real_array(given, name)
     if not points.ndim:
         raise InputError(f"{name} must be an array of positions, not one number.")
-    if not (usable := np.isfinite(points)).all():
+    if np.count_nonzero(usable := np.isfinite(points)) < points.size:
         flat = int(np.argmin(usable))
         raise InputError(
             f"{place(name, points.shape, flat)} is {points.flat[flat]}. Positions must be finite."
@@ -68,19 +69,17 @@ def _positions(given: Any, name: str) -> Floats:
 
 def _sorted(rows: Floats, is_weighted: bool, workers: Workers) -> tuple[Floats, Ints]:
     """The rows in ascending order, and that order unless the weights are all alike."""
-    ascending = np.empty(rows.shape)
+    ascending = np.array(rows, np.float64, order="C")
     order = np.empty(rows.shape if is_weighted else (0, 0), np.int64)
 
     def sort(start: int, stop: int) -> None:
-        part = rows[start:stop]
+        part = ascending[start:stop]
         if is_weighted:
-            order[start:stop] = np.argsort(part)
-            ascending[start:stop] = np.take_along_axis(part, order[start:stop], axis=1)
-        else:
-            ascending[start:stop] = np.sort(part)
+            order[start:stop] = part.argsort()
+        part.sort()  # faster than following the order
 
     workers.over(len(rows), max(_CHUNK // rows.shape[1], 1), sort)
-    return read_only(ascending), order
+    return ascending, order
 
 
 @inlined

@@ -30,7 +30,6 @@ CG_REDUCTION = 0.1
 LONGEST_STEP = 4.0  # in units of the regulariser
 REACH = 8.0  # how far scalings may spread, in those units, before the kernel is rebuilt
 FIRST_DAMPING = 0.1  # times the error
-MOST_CG_STEPS = 300
 
 # The rows of the work array.
 _SCALING, _RECEIVED, _TRIAL, _STEP, _RESIDUAL, _DIRECTION, _SCALED, _PRODUCT = range(8)
@@ -107,9 +106,9 @@ def patience(careful: bool) -> int:
 
 
 @register_jitable
-def most_hessian_steps(m: int) -> int:
-    """Far more than the m steps that would do without rounding."""
-    return MOST_CG_STEPS + 20 * m
+def most_cg_steps(m: int) -> int:
+    """Far more than the m that would do without rounding. A restart would lose the slow modes."""
+    return 300 + 20 * m
 
 
 @_step
@@ -133,7 +132,7 @@ def _converge(
         is_slow = is_slow or error > FAST * before
         if is_slow and error > tol and passes + 1 < budget:
             goal = max(CG_REDUCTION * error, tol / 2)
-            most = min(MOST_CG_STEPS, budget - passes - 1)
+            most = min(most_cg_steps(len(b)), budget - passes - 1)
             passes += _newton_direction(gibbs, a, b, work, sums[0], damping * error, goal, most)
             error, length, trials = _line_search(gibbs, a, b, work, sums, error, budget - passes)
             passes += trials
@@ -152,7 +151,7 @@ def solve_hessian(
     _absorb(right, work, 0.0)
     _measure(gibbs, a, b, work, _SCALING, sums)
     _set_residual(work, right)
-    _newton_direction(gibbs, a, b, work, sums, damping, goal, most_hessian_steps(len(b)))
+    _newton_direction(gibbs, a, b, work, sums, damping, goal, most_cg_steps(len(b)))
     return work[_STEP]
 
 

@@ -17,6 +17,10 @@ Shape = tuple[int, ...]
 ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
 
 
+# Never written. Making them anew would take a tenth of a tiny solve.
+_ONLY_ITEM, _UNIT_MASS = np.zeros(1, np.int64), np.ones(1)
+
+
 def has_tensor(*values: Any) -> bool:
     torch = sys.modules.get("torch")  # whoever holds a tensor has imported it
     return torch is not None and any(isinstance(value, torch.Tensor) for value in values)
@@ -49,6 +53,8 @@ def without_repeats(array: Floats, item_axes: int) -> Floats:
 
 def item_index(own: Shape, batch: Shape) -> Ints:
     """For each item of the batch, its flat position in an input whose batch shape is `own`."""
+    if not batch:
+        return _ONLY_ITEM
     index = np.arange(math.prod(own))
     return index if own == batch else np.broadcast_to(index.reshape(own), batch).flatten()
 
@@ -63,7 +69,7 @@ def batch_shape(**shapes: Shape) -> Shape:
         raise InputError(f"The batch dimensions do not broadcast: {listed}.") from None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Marginals:
     """Item t moves `a[of_a[t]]` onto `b[of_b[t]]`. Both sum to one, and stand for `mass[t]`."""
 
@@ -113,7 +119,9 @@ def check_marginals(a: Any, b: Any, n: int, m: int, batches: dict[str, Shape]) -
 def _shares(weights: Any, name: str, count: int, of_what: str) -> tuple[Floats, Floats, Shape, int]:
     """Rows of sum one, their former sums, their batch shape and the size of their floats."""
     if weights is None:
-        return np.full((1, count), 1 / count), np.ones(1), (), 8
+        uniform = np.empty((1, count))
+        uniform.fill(1 / count)
+        return uniform, _UNIT_MASS, (), 8
     given = real_array(weights, name)
     if given.shape[-1:] != (count,):
         raise InputError(

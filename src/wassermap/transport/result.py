@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
+from wassermap.display import summary
+
 
 class Plans(Protocol):
     def plan(self) -> Any: ...
@@ -36,6 +38,9 @@ class Transport:
     error: Any
     n_iter: Any
     _plans: Plans = field(repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self)
 
     @cached_property
     def plan(self) -> Any:

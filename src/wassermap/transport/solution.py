@@ -13,7 +13,6 @@ from wassermap.transport import entropic, exact
 from wassermap.transport.batch import FLAWED, FORBIDDEN, INFEASIBLE, STOPPED, Answers, Batch
 from wassermap.transport.costs import Costs
 from wassermap.transport.plans import EntropicPlans, ExactPlans, WrittenPlans
-from wassermap.transport.problem import Shape
 from wassermap.transport.result import Plans
 
 UNLIMITED = 2**62
@@ -38,7 +37,7 @@ def checked_options(
 
 
 class Solution(NamedTuple):
-    batch: Shape
+    batch: Batch
     answers: Answers  # for the user's mass
     converged: Any
     plans: Plans
@@ -62,7 +61,7 @@ def find_solution(
     if not converged.all():
         _report_failure(batch, answers, converged, options.tol, options.budget)
     _scale_to_mass(answers, w.a, w.b, w.of_a, w.of_b, w.mass, options.reg)
-    return Solution(w.batch, answers, converged, plans)
+    return Solution(batch, answers, converged, plans)
 
 
 def _solve_exact(

@@ -83,7 +83,8 @@ def solve_costs(
     n_jobs: int | None,
 ) -> Transport:  # fmt: skip
     options = checked_options(reg, tol, max_iter, n_jobs, costs.dtype == np.float64)
-    batch, answers, converged, plans = find_solution(costs, a, b, options)
+    solved, answers, converged, plans = find_solution(costs, a, b, options)
+    batch = solved.marginals.batch
 
     def shaped(values: Any, dtype: Any = costs.dtype) -> Any:
         if not batch and values.ndim == 1:

@@ -10,7 +10,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from joblib.parallel import effective_n_jobs, get_active_backend
+from joblib.parallel import ThreadingBackend, effective_n_jobs, get_active_backend
 from scipy import sparse
 
 from wassermap.arrays import Floats
@@ -25,6 +25,7 @@ Block = tuple[int, int]  # its row and its column among the blocks
 
 _LONGEST, _SHORTEST = 0.25, 0.002  # seconds of work in a block
 _BYTES_PER_SECOND = 2e7  # a block's work is long beside sending its costs to another machine
+_BRIEF = 0.1  # seconds of all work; joblib looks for finished blocks only every 10 ms
 _GREATEST_SIDE = 384
 _MOST_ALONG_A_SIDE = 2048  # blocks
 _WANTED_BLOCKS = 256  # enough to keep a large machine busy
@@ -120,12 +121,13 @@ class Job:
         self, blocks: Iterable[Block], n_jobs: int | None, take: Callable[[Block, Floats], None]
     ) -> None:
         """Compute on threads, or as `joblib.parallel_config` says. `take` gets each block."""
-        backend, configured = get_active_backend()
+        backend, configured = get_active_backend(prefer="threads")
         n_jobs = configured if n_jobs is None else n_jobs
-        count = Workers(n_jobs).count
-        if self.block_count == 1:
-            for block in blocks:
-                take(*self._task(block)())
+        count = (workers := Workers(n_jobs)).count
+        is_brief = self.entry_count * self.solver.seconds(self.a, self.b) < _BRIEF
+        if self.block_count == 1 or (is_brief and isinstance(backend, ThreadingBackend)):
+            for result in workers.map(lambda block: self._task(block)(), list(blocks)):
+                take(*result)
             return
         waiting, streams = iter(blocks), backend.supports_return_generator
         parallel = joblib.Parallel(

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wassermap.arrays import read_only
-from wassermap.threads import Workers, single_blas_thread
+from wassermap.arrays import Floats, read_only
+from wassermap.threads import Workers, kernel, single_blas_thread
 from wassermap.transport.adjoint import Adjoint, differentiate
 from wassermap.transport.batch import Batch
 from wassermap.transport.costs import Costs, MatrixCosts, PointCosts
@@ -20,21 +20,23 @@ from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Ups
 
 
 def solve(problem: Problem) -> Outputs:
-    """The state is in float64 on the CPU: the potentials, or an exact plan's three `Flows`."""
     options = Options(problem.reg, problem.tol, problem.budget, _threads(problem))
-    weights = as_array(problem.a), as_array(problem.b)
-    batch, answers, converged, plans = find_solution(_costs(problem), *weights, options, False)
+    costs, weights = _costs(problem), (as_array(problem.a), as_array(problem.b))
+    batch, answers, converged, plans = find_solution(costs, *weights, options, False)
     if isinstance(plans, ExactPlans):
         sources, targets, amounts = plans.flows
-        state = np.stack([sources, targets, amounts * plans.mass[:, None]], axis=1)
+        state = torch.from_numpy(np.stack([sources, targets, amounts * plans.mass[:, None]], 1))
     else:
-        state = np.concatenate([answers.f, answers.g], axis=1)[:, None]
+        layers = np.empty((len(converged), 2, sum(costs.shape)), costs.dtype)
+        unit_f = answers.f - problem.reg * np.log(batch.marginals.mass)[:, None]
+        _split(unit_f, answers.g, problem.reg, layers)
+        state = _like(layers, problem.first)
 
     def shaped(values: Any) -> Tensor:
-        return _like(values.reshape(batch + values.shape[1:]), problem.first)
+        return _like(values.reshape(batch.marginals.batch + values.shape[1:]), problem.first)
 
     figures = answers.cost, answers.objective, answers.f, answers.g, converged, answers.error
-    return Outputs._make([*map(shaped, (*figures, answers.n_iter)), torch.from_numpy(state)])
+    return Outputs._make([*map(shaped, (*figures, answers.n_iter)), state])
 
 
 def plan(problem: Problem, state: Tensor) -> Tensor:
@@ -87,8 +89,30 @@ def _batch(problem: Problem) -> Batch:
 
 
 def _potentials(problem: Problem, state: Tensor) -> list[Any]:
-    sides = np.split(as_array(state)[:, 0], [problem.shape[0]], axis=1)
-    return [np.ascontiguousarray(side) for side in sides]
+    f, g = (np.empty((len(state), size)) for size in problem.shape)
+    _join(as_array(state), problem.reg, f, g)
+    return [f, g]
+
+
+@kernel
+def _split(f: Floats, g: Floats, reg: float, layers: Floats) -> None:
+    """The potentials as bases, and shifts that hold what those lose to rounding."""
+    n = f.shape[1]
+    for t in range(len(layers)):
+        for at in range(layers.shape[2]):
+            potential = f[t, at] if at < n else g[t, at - n]
+            layers[t, 0, at] = potential
+            layers[t, 1, at] = (potential - layers[t, 0, at]) / reg
+
+
+@kernel
+def _join(layers: Floats, reg: float, f: Floats, g: Floats) -> None:
+    n = f.shape[1]
+    for t in range(len(layers)):
+        for i in range(n):
+            f[t, i] = layers[t, 0, i] + reg * layers[t, 1, i]
+        for j in range(g.shape[1]):
+            g[t, j] = layers[t, 0, n + j] + reg * layers[t, 1, n + j]
 
 
 def _like(values: Any, model: Tensor) -> Tensor:

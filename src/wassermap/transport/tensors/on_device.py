@@ -1,5 +1,6 @@
 """Entropic transport and its gradients on the tensors' own device.
 
+CPU tensors come here only if they suit `products`.
 Input that looks wrong, and a problem that stalls, go to the CPU solver: that one knows how to
 name the fault, to tell an infeasible problem from a slow one, and to finish in float64.
 """
@@ -17,11 +18,11 @@ from wassermap.transport.adjoint import DAMPING
 from wassermap.transport.costs import MOST_PAIRS
 from wassermap.transport.entropic import AIM
 from wassermap.transport.ground import METRICS
-from wassermap.transport.newton import most_hessian_steps
+from wassermap.transport.newton import most_cg_steps
 from wassermap.transport.problem import ROUNDING
 from wassermap.transport.slopes import pull_back
 from wassermap.transport.solution import warn_of_stop
-from wassermap.transport.tensors import on_cpu, passes, steps
+from wassermap.transport.tensors import on_cpu, passes, products, steps
 from wassermap.transport.tensors.ground import prepared
 from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream
 from wassermap.transport.tensors.weights import unit_weights
@@ -55,7 +56,9 @@ class _Posed:
         is_small = kernels is not None and kernels.fits_one_program(*problem.shape, a.dtype)
         if is_small and self.clouds:
             costs = passes.Matrices(torch.cat([rows for _, rows in passes.blocks(costs)], 1))
-        self.gibbs = steps.Gibbs(costs, (kernels or passes).row_means, a, b, problem.reg)
+        is_cpu = not serves(problem.first.device)
+        row_means = products.RowMeans(problem) if is_cpu else (kernels or passes).row_means
+        self.gibbs = steps.Gibbs(costs, row_means, a, b, problem.reg)
         self.solver = kernels if kernels and is_small else steps
 
     def restore(self, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,9 +77,8 @@ class _Posed:
 
 
 def solve(problem: Problem) -> Outputs:
-    """The state holds the bases and the shifts of `passes`."""
     if not _is_well_formed(problem):
-        return _through_cpu(problem)
+        return on_cpu.solve(problem)
     posed, spent = _Posed(problem), None
     for careful in False, True:  # as on the CPU
         budget = problem.budget - (0 if spent is None else int(spent.max()))
@@ -91,7 +93,7 @@ def solve(problem: Problem) -> Outputs:
             warn_of_stop(problem.budget, f" with a marginal error of {outputs.error.max():.2g}")
         if is_done or is_stopped:
             return outputs
-    return _through_cpu(problem)
+    return on_cpu.solve(problem)
 
 
 def _measured(
@@ -131,13 +133,6 @@ def _is_well_formed(problem: Problem) -> bool:
     ):
         return False
     return problem.has_matching_shapes()
-
-
-def _through_cpu(problem: Problem) -> Outputs:
-    outputs, dtype = on_cpu.solve(problem), problem.first.dtype
-    bases = outputs.state.to(dtype)
-    state = torch.cat([bases, ((outputs.state - bases) / problem.reg).to(dtype)], 1)
-    return outputs._replace(state=state.to(problem.first.device))
 
 
 def plan(problem: Problem, state: Tensor) -> Tensor:
@@ -203,7 +198,7 @@ def _multipliers(
     least = 2 * ROUNDING[right.dtype.itemsize][0]
     goal = torch.full_like(posed.mass, tol)
     damping = (DAMPING * goal).clamp(min=least)
-    most = most_hessian_steps(shift.shape[1])
+    most = most_cg_steps(shift.shape[1])
     mu = size * posed.solver.solve_hessian(gibbs, now, right / size, damping, goal, most)[0]
     lam = in_row - gibbs.by_rows(shift, mu).of_values
     # One more half step gives the light and the empty columns their share.

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wassermap.transport.tensors import flows, on_cpu, on_device
+from wassermap.transport.tensors import flows, on_cpu, on_device, products
 from wassermap.transport.tensors.ground import before_preparing
 from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream
 
@@ -23,8 +23,12 @@ _UPSTREAM = "Tensor? on_cost, Tensor? on_objective, Tensor? on_plan, bool[] need
 _FIELDS = len(Problem._fields)
 
 
-def _solver(problem: Problem) -> ModuleType:
-    return on_device if problem.reg and on_device.serves(problem.first.device) else on_cpu
+def _solver(problem: Problem, needs_entries: bool) -> ModuleType:
+    """Matrix products help only where no single entry of the plan is needed."""
+    is_served = on_device.serves(problem.first.device)
+    if problem.reg and (is_served or (not needs_entries and products.suit(problem))):
+        return on_device
+    return on_cpu
 
 
 def _operator(name: str, more: str, results: int) -> Any:
@@ -43,12 +47,12 @@ def _operator(name: str, more: str, results: int) -> Any:
 
 @_operator("solve", "", len(Outputs._fields))
 def solve(problem: Problem) -> tuple[Tensor, ...]:
-    return tuple(output.contiguous() for output in _solver(problem).solve(problem))
+    return tuple(output.contiguous() for output in _solver(problem, False).solve(problem))
 
 
 @_operator("plan", ", Tensor state, Tensor f, Tensor g", 1)
 def plan(problem: Problem, state: Tensor, f: Tensor, g: Tensor) -> Tensor:
-    return _solver(problem).plan(problem, state)
+    return _solver(problem, True).plan(problem, state)
 
 
 @_operator("gradients", f", Tensor state, Tensor f, Tensor g, {_UPSTREAM}", 4)
@@ -67,7 +71,8 @@ def _gradients(
     upstream = Upstream(direct, on_cost, on_plan, needs[0] or needs[1], needs[2] or needs[3])
     is_implicit = on_cost is not None or on_plan is not None
     if problem.reg and (is_implicit or upstream.needs_costs):
-        found = _solver(problem).gradients(problem, state, upstream)
+        solver = _solver(problem, upstream.needs_costs or on_plan is not None)
+        found = solver.gradients(problem, state, upstream)
     else:
         in_costs = flows.gradients(problem, state, direct) if upstream.needs_costs else ()
         found, on_objective = Gradients(zeros[:, None], zeros[:, None], in_costs), direct
@@ -106,11 +111,10 @@ def _in_weights(
 def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
     problem = Problem(*arguments)
     batch, (n, m), new = problem.batch, problem.shape, problem.first.new_empty
-    if _solver(problem) is on_device:
+    if problem.reg:
         state = new((math.prod(batch), 2, n + m))
     else:
-        layers = 1 if problem.reg else 3
-        state = new((math.prod(batch), layers, n + m), dtype=torch.float64, device="cpu")
+        state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
     converged, n_iter = new(batch, dtype=torch.bool), new(batch, dtype=torch.int64)
     f, g = new((*batch, n)), new((*batch, m))
     return new(batch), new(batch), f, g, converged, new(batch), n_iter, state

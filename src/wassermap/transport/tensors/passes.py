@@ -29,12 +29,12 @@ class Means(NamedTuple):
 class Matrices:
     """Costs of shape (items, n, m), of any strides."""
 
-    def __init__(self, matrices: Tensor) -> None:
-        self.matrices = matrices
+    def __init__(self, matrices: Tensor, is_turned: bool = False) -> None:
+        self.matrices, self.is_turned = matrices, is_turned
         self.shape, self.room = matrices.shape, 1
 
     def turned(self) -> Self:
-        return type(self)(self.matrices.mT)
+        return type(self)(self.matrices.mT, not self.is_turned)
 
     def rows(self, part: slice) -> Tensor:
         return self.matrices[:, part]

@@ -50,7 +50,8 @@ class Outputs(NamedTuple):
     converged: Tensor
     error: Tensor
     n_iter: Tensor
-    # Of shape (items, layers, n + m): what the plan and the gradients are later made from.
+    # Of shape (items, layers, n + m): the bases and the shifts of `passes`, at unit mass; or an
+    # exact plan's three `Flows`, in float64 on the CPU.
     state: Tensor
 
 

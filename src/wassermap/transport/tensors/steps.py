@@ -129,7 +129,7 @@ def _newton_step(
 ) -> tuple[Scaled, Tensor, int]:
     """A step that does not help is dropped, and the next one is damped more."""
     goal = torch.where(active, (newton.CG_REDUCTION * now.error).clamp(min=tol / 2), math.inf)
-    most, right = min(most, newton.MOST_CG_STEPS), gibbs.b - now.received
+    most, right = min(most, newton.most_cg_steps(now.shift.shape[1])), gibbs.b - now.received
     ridge = (damping * now.error).clamp(min=LEAST_DAMPING)
     step, used = solve_hessian(gibbs, now, right, ridge, goal, most)
     length = newton.LONGEST_STEP / step.abs().amax(-1, keepdim=True).clamp(min=newton.LONGEST_STEP)

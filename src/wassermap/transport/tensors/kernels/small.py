@@ -29,7 +29,6 @@ _CG_REDUCTION = tl.constexpr(newton.CG_REDUCTION)
 _LONGEST_STEP = tl.constexpr(newton.LONGEST_STEP)
 _REACH = tl.constexpr(newton.REACH)
 _FIRST_DAMPING = tl.constexpr(newton.FIRST_DAMPING)
-_MOST_CG_STEPS = tl.constexpr(newton.MOST_CG_STEPS)
 _LEAST_DAMPING = tl.constexpr(steps.LEAST_DAMPING)
 _NEGLIGIBLE = tl.constexpr(steps.NEGLIGIBLE)
 
@@ -57,11 +56,13 @@ def _launch(kernel: Any, gibbs: steps.Gibbs, *arguments: Any) -> None:
 
 def anneal(gibbs: steps.Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor, Tensor]:
     shift, n_iter = torch.empty_like(gibbs.b), gibbs.b.new_empty(len(gibbs.b), dtype=torch.int64)
-    logs, budget = (gibbs.log_a, gibbs.log_b), min(budget, _MOST_STEPS)
-    tols = tol, tol if careful else max(tol, newton.STAGE_TOLERANCE)
-    _launch(
-        _anneal, gibbs, *logs, shift, n_iter, gibbs.reg, *tols, newton.patience(careful), budget
+    limits = (
+        newton.patience(careful),
+        newton.most_cg_steps(shift.shape[1]),
+        min(budget, _MOST_STEPS),
     )
+    tols = tol, tol if careful else max(tol, newton.STAGE_TOLERANCE)
+    _launch(_anneal, gibbs, gibbs.log_a, gibbs.log_b, shift, n_iter, gibbs.reg, *tols, *limits)
     return shift, n_iter
 
 
@@ -135,8 +136,8 @@ def _solve_hessian(
 @triton.jit
 def _anneal(
     matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, logs_a, logs_b, shifts,
-    n_iter, last_reg: tl.float64, last_tol: tl.float64, early_tol: tl.float64, patience, budget,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    n_iter, last_reg: tl.float64, last_tol: tl.float64, early_tol: tl.float64, patience, most_cg_steps,
+    budget, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
     is_row, is_column, at_i, at_j = i < n, j < m, t * n + i, t * m + j
@@ -178,7 +179,7 @@ def _anneal(
                     shares, a, b, received, b - received,
                     tl.maximum(damping * error, _LEAST_DAMPING),
                     tl.maximum(_CG_REDUCTION * error, tol / 2),
-                    tl.minimum(budget - spent - 1, _MOST_CG_STEPS),
+                    tl.minimum(budget - spent - 1, most_cg_steps),
                 )  # fmt: skip
                 longest = tl.max(tl.abs(step))
                 step *= _LONGEST_STEP / tl.maximum(longest, _LONGEST_STEP)
