@@ -224,3 +224,16 @@ def test_a_stated_unit_never_overrules_the_files_own(tmp_path, read, name):
     assert read(tmp_path / name, unit="nm").unit == "nm"
     with pytest.raises(wm.InputError, match="states that its axis is in nm, not cm-1"):
         read(tmp_path / name, unit="cm-1")
+
+
+@pytest.mark.parametrize("read", [wm.read_spectra, wm.read_samples])
+@pytest.mark.parametrize("name", ["rows.csv", "columns.csv", "arrays.npz"])
+def test_a_stated_quantity_never_overrules_the_files_own(tmp_path, read, name):
+    rows = "id (values: reflectance),950,952,954\na,1,1,0.5\nb,0.2,0.3,0.7\n"
+    (tmp_path / "rows.csv").write_text(rows)
+    (tmp_path / "columns.csv").write_text("nm,Reflectance\n950,0.1\n952,0.2\n954,0.4\n")
+    np.savez(tmp_path / "arrays.npz", X=np.eye(2, 3), axis=[950, 952, 954], quantity="reflectance")
+    assert read(tmp_path / name, quantity="reflectance").quantity == "reflectance"
+    assert read(tmp_path / name, quantity="%R").quantity == "percent reflectance"
+    with pytest.raises(wm.InputError, match="values are reflectance, not absorbance"):
+        read(tmp_path / name, quantity="absorbance")

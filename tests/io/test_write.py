@@ -47,3 +47,15 @@ def test_a_private_file_stays_private_when_replaced(write):
     mode = path.stat().st_mode
     wm.write_table(pd.DataFrame({"a": [1]}), path)
     assert (path.stat().st_mode, path.read_text()) == (mode, "a\n1\n")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, "Float64"])
+def test_floats_come_back_exactly_beside_other_columns(tmp_path, dtype):
+    floats = np.float32([0.1, -1e-7, 3e30, np.nan, np.inf, -np.inf, 2])
+    table = pd.DataFrame({"x": pd.Series(floats.astype(float)).astype(dtype), "name": "a,b"})
+    table["count"] = pd.array([2**60 + 1, None, *range(5)], "Int64")
+    wm.write_table(table, tmp_path / "table.csv")
+    back = pd.read_csv(tmp_path / "table.csv", dtype=str)
+    np.testing.assert_array_equal(back["x"].map(float).to_numpy(np.float32), floats)
+    assert list(back["name"]) == ["a,b"] * 7
+    assert list(back["count"].fillna(""))[:2] == [str(2**60 + 1), ""]

@@ -18,6 +18,13 @@ def test_the_figure_holds_the_plan_and_its_marginals(form, shape):
     np.testing.assert_allclose(left.patches[0].get_data().values, plan.sum() / min(shape[0], 400))
 
 
+def test_a_result_that_requires_grad_is_drawn():
+    torch = pytest.importorskip("torch")
+    result = wm.solve((1 - torch.eye(3)).requires_grad_(), reg=0.5)
+    cells = wm.plot_plan(result, figure=Figure()).axes[0].collections[0].get_array()
+    np.testing.assert_allclose(cells, result.plan.detach(), rtol=1e-6)
+
+
 def test_a_batch_is_refused():
     with pytest.raises(wm.InputError, match="one plan"):
         wm.plot_plan(wm.solve(np.ones((2, 3, 3))))

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -60,7 +61,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows, codes = self.rows_[fitted], self.codes_[fitted]
         if np.ptp(codes) == 0 or not np.ptp(rows, axis=0).any():
             return np.full((len(settings), len(queries)), np.bincount(codes).argmax())
-        return np.array(self._predictions(rows, codes, queries, settings))
+        with config_context(skip_parameter_validation=True):  # the settings are our own
+            return np.array(self._predictions(rows, codes, queries, settings))
 
     def _predictions(
         self, rows: np.ndarray, codes: np.ndarray, queries: np.ndarray, settings: tuple

@@ -18,7 +18,7 @@ from wassermap.io.samples import Samples
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.headings import is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
-from wassermap.spectra.units import quantity_in, unit_in
+from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
 from wassermap.spectra.wording import find_name, listing
 
 Arrays = dict[str, np.ndarray]
@@ -168,7 +168,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
         label="y" if "y" in meta else None,
         axis=axis,
         unit=unit_in(texts.get("unit", axis_name or "")) or options.unit,
-        quantity=options.quantity or quantity_in(texts.get("quantity", name)),
+        quantity=settled_quantity(quantity_in(texts.get("quantity", name)), options.quantity),
         notes=tuple(notes),
     )
 

@@ -13,7 +13,7 @@ from wassermap.io.samples import Samples, names_label
 from wassermap.io.table import Table
 from wassermap.spectra.headings import AxisRun, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
-from wassermap.spectra.units import quantity_in, unit_in
+from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
 from wassermap.spectra.wording import find_name, listing, select_names
 
 
@@ -38,8 +38,9 @@ def stated_id(table: Table, name: str) -> int:
 
 def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
-    rows = [table.body.row(k) for k in spread(len(table), 30)]
-    return [j for j in columns if _is_numeric([row[j] for row in rows], table, j)]
+    body, needed = table.body, max(columns, default=0) + 1
+    rows = [body.lines[k].split(body.separator, needed) for k in spread(len(table), 30)]
+    return [j for j in columns if _is_numeric(body.cleaned([row[j] for row in rows]), table, j)]
 
 
 def _is_numeric(sample: list[str], table: Table, column: int) -> bool:
@@ -90,7 +91,7 @@ def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int
     named = [j for j in candidates if not _counts_rows(table, j) or "id" in names[j]]
 
     def tells_apart(column: int) -> bool:
-        return len(set(table.text(column)) - {""}) == len(table)
+        return all(len(set(part.text(column)) - {""}) == len(part) for part in (table.head, table))
 
     if named := [j for j in named if any(table.text(j))]:
         return max(named, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))
@@ -136,7 +137,7 @@ def row_samples(
         meta=table.metadata(others),
         axis=run.points if run else None,
         unit=unit or options.unit,
-        quantity=options.quantity or quantity,
+        quantity=settled_quantity(quantity, options.quantity),
         notes=(*table.notes, id_note),
     )
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -37,7 +37,7 @@ def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
     encoding = encoding or _encoding_of(path)
     try:
         with path.open(encoding=encoding) as file:
-            lines = [line.removesuffix("\n") for line in file]
+            lines = list(map(str.removesuffix, file, repeat("\n")))
     except (LookupError, UnicodeError):
         raise InputError(f"{path} cannot be read as {encoding}. {_ENCODING_FIX}") from None
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
@@ -53,13 +53,19 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
     grid = Grid(str(path), separator.replace(" ", "\t"), split_at_spaces=separator == " ")
     if options.encoding is None and not encoding.startswith(("utf", "ascii")):
         grid.notes.append(f"Read the text as {encoding}. If names look wrong, give --encoding.")
-    numbered = enumerate(lines, 1)
-    for number, line in numbered:
-        if '"' in line:
-            line = _unquoted(line, (text for _, text in numbered), separator, grid, number)
+    positions = iter(range(len(lines)))
+
+    def following() -> Iterator[str]:
+        for k in positions:
+            line, lines[k] = lines[k], ""
+            yield line
+
+    for k in positions:
+        if '"' in lines[k]:
+            lines[k] = _unquoted(lines[k], following(), separator, grid, k + 1)
         elif grid.split_at_spaces:
-            line = "\t".join(line.split())
-        grid.add(number, line)
+            lines[k] = "\t".join(lines[k].split())
+    grid.extend(lines, range(1, len(lines) + 1))
     return grid
 
 
@@ -107,7 +113,7 @@ def _separator(lines: list[str]) -> str:
         if not any(separator in line for line in sample):
             continue
         rows = [next(csv.reader([s], delimiter=separator, skipinitialspace=True)) for s in sample]
-        rows = [[cell.strip() for cell in row] for row in rows if len(row) > 1]
+        rows = [list(map(str.strip, row)) for row in rows if len(row) > 1]
         if separator == " " and scores:
             rows = [row for row in rows if _only_spaces_separate(row)]
         alike = max(Counter(map(len, rows)).values(), default=0)

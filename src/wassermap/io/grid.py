@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress, repeat
 
 import numpy as np
 
@@ -32,32 +33,44 @@ class Grid:
         escaped = (cell.replace(self.separator, INNER_SEPARATOR) for cell in cells)
         return self.separator.join(escaped).replace("\n", _INNER_BREAK)
 
-    def add(self, row_number: int, line: str) -> None:
-        """Keep a row, unless it is empty."""
-        if line.lstrip(self.separator + " \t\x00\x1a"):
-            self.lines.append(line)
-            self.row_numbers.append(row_number)
+    def extend(self, lines: list[str], row_numbers: Iterable[int]) -> None:
+        """Keep the rows that are not empty."""
+        nothing = self.separator + " \t\x00\x1a"
+        is_filled = [line.lstrip(nothing) != "" for line in lines]
+        self.lines += compress(lines, is_filled)
+        self.row_numbers += compress(row_numbers, is_filled)
 
     def clean(self, cell: str) -> str:
         """The text of a cell as a person sees it."""
-        if cell.isascii() and cell.isprintable() and "'" not in cell:
+        if _is_plain(cell):
             return cell.strip()
         cell = cell.replace(INNER_SEPARATOR, self.separator).replace(_INNER_BREAK, "\n")
         return unicodedata.normalize("NFC", _DEBRIS.sub("", cell)).strip()
 
-    def cells(self, line: str) -> list[str]:
-        return [self.clean(cell) for cell in line.split(self.separator)]
+    def cleaned(self, cells: list[str]) -> list[str]:
+        """`clean` of each cell. Most need nothing, which one look at them all shows."""
+        text = "".join(cells)
+        if not _is_plain(text):
+            return list(map(self.clean, cells))
+        return list(map(str.strip, cells)) if " " in text else cells
 
-    def width(self, line: str) -> int:
-        if len(line) < 2000:
-            return line.count(self.separator) + 1
+    def cells(self, line: str) -> list[str]:
+        return self.cleaned(line.split(self.separator))
+
+    def widths(self) -> np.ndarray:
+        """The number of cells in each row."""
+        if len(self.lines[0]) < 2000:
+            return np.array(list(map(str.count, self.lines, repeat(self.separator)))) + 1
         # Several times faster than str.count, which would take a tenth of the reading time.
-        return (
-            int(np.count_nonzero(np.frombuffer(line.encode(), np.uint8) == ord(self.separator))) + 1
-        )
+        codes = (np.frombuffer(line.encode(), np.uint8) for line in self.lines)
+        return np.array([np.count_nonzero(own == ord(self.separator)) for own in codes]) + 1
 
     def row(self, position: int) -> list[str]:
         return self.cells(self.lines[position])
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "'" not in text
 
 
 def spread(n: int, most: int) -> list[int]:

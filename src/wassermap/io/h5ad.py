@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from wassermap.errors import InputError
 from wassermap.extras import import_extra
@@ -25,6 +24,7 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
     """Samples from X, a layer or an entry of obsm, with obs as their metadata."""
     read = import_extra("anndata", "anndata", f"Reading {path}").io.read_elem
     import h5py  # comes with anndata
+    from scipy import sparse
 
     with h5py.File(path, "r") as file:
         if "obs" not in file or "var" not in file:

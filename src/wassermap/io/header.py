@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
+from itertools import chain, compress, count
 from statistics import median, mode
 
 import numpy as np
@@ -30,7 +32,7 @@ def width(row: list[str]) -> int:
 
 
 def _filled(row: list[str]) -> int:
-    return sum(not is_missing(cell) for cell in row)
+    return len(row) - sum(map(is_missing, row))
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,14 @@ class Profile:
     @classmethod
     def of(cls, grid: Grid) -> "Profile":
         sample = [probe(grid, position) for position in spread(len(grid), 40)]
-        counts = [count_numbers(row) for row in sample]
-        rows = [row for row, n in zip(sample, counts, strict=True) if n > max(counts) / 2]
+        places = [list(compress(count(), map(is_number, row))) for row in sample]
+        counts = list(map(len, places))
+        half = max(counts) / 2
+        rows = [row for row, n in zip(sample, counts, strict=True) if n > half]
         if len(rows) < 2 and not counts[-1]:  # a table of text, at most with a number in its title
             rows, numeric = sample[len(sample) // 2 :], []
         else:
-            hits = Counter(j for row in rows for j, cell in enumerate(row) if is_number(cell))
+            hits = Counter(chain.from_iterable(own for own in places if len(own) > half))
             numeric = sorted(j for j, n in hits.items() if n >= len(rows) / 2)
         first = min(next((j for j, cell in enumerate(row) if cell), 0) for row in rows)
         return cls(rows, int(median(map(_filled, rows))), numeric, first)
@@ -63,7 +67,7 @@ class Profile:
     def is_pair(self) -> bool:
         return self.only_numbers and self.filled <= 2
 
-    @property
+    @cached_property
     def width(self) -> int:
         return mode(map(width, self.rows))
 
@@ -80,7 +84,7 @@ class Profile:
 def probe(grid: Grid, position: int) -> list[str]:
     """The first cells of a row: enough to judge it, however wide it is."""
     cells = grid.lines[position].split(grid.separator, _PROBED_COLUMNS)[:_PROBED_COLUMNS]
-    return [grid.clean(cell) for cell in cells]
+    return grid.cleaned(cells)
 
 
 def find_header(grid: Grid, profile: Profile, stated: bool | None) -> tuple[int | None, int]:
@@ -170,13 +174,18 @@ def _compare_with_data(row: list[str], below: list[list[str]], profile: Profile)
     below = [cells for cells in below if len(cells) > max(columns, default=0)]
     if len(columns) < MIN_POINTS or not below:
         return _Looks.LIKE_DATA
-    cells = [[line[j] for j in columns] for line in (row, *below)]
-    marks = [decimal_mark(line) for line in cells]
-    numbers = np.array([[to_number(c, m) for c in r] for r, m in zip(cells, marks, strict=True)])
-    numbers[~np.isfinite(numbers)] = 0
-    top, rest = numbers[0], numbers[1:]
+
+    def values(line: list[str]) -> np.ndarray:
+        cells = [line[j] for j in columns]
+        mark = decimal_mark(cells)
+        numbers = np.array([to_number(cell, mark) for cell in cells])
+        return np.where(np.isfinite(numbers), numbers, 0)
+
+    top = values(row)
     if max(np.mean(np.diff(top) > 0), np.mean(np.diff(top) < 0)) < 0.7:
         return _Looks.LIKE_DATA
+    numbers = np.array([top, *map(values, below)])
+    rest = numbers[1:]
     straight, step = np.linspace(numbers[:, 0], numbers[:, -1], len(columns), axis=1, retstep=True)
     # A few points are often nearly even by chance, so those must be exactly even.
     tolerance = 0.3 if len(columns) >= 10 else 1e-3

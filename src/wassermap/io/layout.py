@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
 from statistics import mode
 
 from wassermap.errors import InputError
@@ -40,14 +41,14 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     stop = _end_of_data(grid, start, profile)
     if stop < len(grid):
         notes.append(f"Skipped the totals or remarks from row {grid.row_numbers[stop]} on.")
-    kept = [k for k in range(start, stop) if header is None or grid.lines[k] != grid.lines[header]]
-    if len(kept) < stop - start:
+    lines, row_numbers = grid.lines[start:stop], grid.row_numbers[start:stop]
+    if header is not None and grid.lines[header] in lines:
         notes.append("Skipped repeats of the header row.")
-    if not kept:
+        is_data = [line != grid.lines[header] for line in lines]
+        lines, row_numbers = list(compress(lines, is_data)), list(compress(row_numbers, is_data))
+    if not lines:
         raise InputError(f"{grid.source}: the table has column names but no rows of data.")
-    body = replace(
-        grid, lines=[grid.lines[k] for k in kept], row_numbers=[grid.row_numbers[k] for k in kept]
-    )
+    body = replace(grid, lines=lines, row_numbers=row_numbers)
     names = _names(body, None if header is None else grid.row(header))
     check_size(len(body), len(names), grid.source)
     _make_rectangular(body, len(names))
@@ -112,11 +113,12 @@ def _names(body: Grid, header: list[str] | None) -> list[str]:
 
 def _make_rectangular(body: Grid, n_columns: int) -> None:
     """Pad short rows. A long row is an error, as its values may be in the wrong columns."""
-    for position, line in enumerate(body.lines):
-        extra = body.width(line) - n_columns
+    extras = body.widths() - n_columns
+    for position in extras.nonzero()[0].tolist():
+        line, extra = body.lines[position], int(extras[position])
         if extra < 0:
             body.lines[position] = line + body.separator * -extra
-        elif extra > 0:
+        else:
             body.lines[position], *surplus = line.rsplit(body.separator, extra)
             if surplus := [cell for cell in map(body.clean, surplus) if cell]:
                 raise InputError(

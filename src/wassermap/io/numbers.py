@@ -11,11 +11,13 @@ import pandas as pd
 
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_NUMBER = re.compile(f"{_PLAIN.pattern}|{_GROUPED.pattern}")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 # 007, 1E3 and long barcodes would change if they were stored as numbers.
 _CODE = re.compile(r"0\d+|\d+E\d{1,3}|\d{16,}")
 _WITH_UNIT = re.compile(r"[<>~$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+(?: ?[%°€]\w?| [^\W\d]\S{0,5})")
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2019\u2212\uff0d\uff0e\uff0c", "  '--.,")
+_FEW_CELLS = 3000
 _MISSING = re.compile(r"|n/?a|nan|null|none|n\.[ad]\.|nd|[-.?]|--|#[a-z/0]+[!?]|#n/a", re.I)
 
 
@@ -25,7 +27,9 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return not math.isnan(to_number(cell, ","))
+    if cell.replace(".", "", 1).isdecimal():  # nearly every cell, without the cost of a pattern
+        return True
+    return _NUMBER.fullmatch(cell if cell.isascii() else cell.translate(_LOOKALIKES)) is not None
 
 
 def is_word(cell: str) -> bool:
@@ -48,6 +52,8 @@ def is_ambiguous(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str | None) -> float:
     """The cell's value, or NaN. The table's `decimal` mark settles cells such as 1,234."""
+    if decimal != "," and cell.replace(".", "", 1).isdecimal():
+        return float(cell)
     if not cell.isascii():
         cell = cell.translate(_LOOKALIKES)
     if match := _AMBIGUOUS.fullmatch(cell):
@@ -63,18 +69,27 @@ def to_number(cell: str, decimal: str | None) -> float:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that the cells prove, or None if they prove none or disagree."""
-    votes: Counter[str] = Counter()
-    for cell in cells:
-        marks = [c for c in cell if c in ".,"]
-        if marks and not is_ambiguous(cell) and is_number(cell):
-            separates_thousands = marks.count(marks[-1]) > 1
-            votes[{".": ",", ",": "."}[marks[-1]] if separates_thousands else marks[-1]] += 1
+    votes = Counter(map(_proven_mark, cells))
+    del votes[None]
     return next((mark for mark, n in votes.items() if n >= 0.9 * votes.total()), None)
+
+
+def _proven_mark(cell: str) -> str | None:
+    whole, point, fraction = cell.partition(".")
+    if len(fraction) != 3 and (whole.removeprefix("-") + fraction).isdecimal():
+        return point or None
+    marks = [c for c in cell if c in ".,"]
+    if not marks or is_ambiguous(cell) or not is_number(cell):
+        return None
+    separates_thousands = marks.count(marks[-1]) > 1
+    return {".": ",", ",": "."}[marks[-1]] if separates_thousands else marks[-1]
 
 
 def parse_plain(text: str, separator: str, size: int) -> np.ndarray | None:
     """`size` plain numbers in one string, at C speed. None if a cell is anything else."""
     try:
+        if size < _FEW_CELLS and text.strip():  # pandas takes longer to start than NumPy to finish
+            return np.loadtxt([text], delimiter=separator, comments=None).reshape(size)
         # As one long column, pandas does none of its work per column.
         column = pd.read_csv(
             io.BytesIO(text.encode()),

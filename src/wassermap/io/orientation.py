@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from itertools import compress, count
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from wassermap.io.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.units import quantity_in, span, unit_in, with_scale
+from wassermap.spectra.units import quantity_in, settled_quantity, span, unit_in, with_scale
 
 
 def _axis_column(table: Table, columns: list[int]) -> int:
@@ -98,9 +99,9 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     """Spectra that run down the columns. Rows above the first point are their metadata."""
     columns = free_columns(table, replace(options, id_column=None))
     axis_column = _axis_column(table, columns)
-    names = table.rows(slice(200)).text(axis_column)
-    is_point = [not is_word(name) or bool(re.search(r"\d{3}|^inf$", name, re.I)) for name in names]
-    top = is_point.index(True) if any(is_point) and len(columns) > 2 else 0
+    names = table.rows(slice(200)).text(axis_column) if len(columns) > 2 else []
+    is_point = (not is_word(name) or re.search(r"\d{3}|^inf$", name, re.I) for name in names)
+    top = next(compress(count(), is_point), 0)
     above, table = table.rows(slice(top)), table.rows(slice(top, None))
     axis = _read_axis(table, axis_column)
     notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
@@ -112,7 +113,7 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
         notes.append(f"Not read as spectra: {', '.join(skipped)}.")
     values = table.numbers(chosen).T
     unit, quantity = table.preamble_units()
-    quantity = options.quantity or _quantity(table, chosen) or quantity
+    quantity = settled_quantity(_quantity(table, chosen) or quantity, options.quantity)
     return Spectra(
         values,
         axis,

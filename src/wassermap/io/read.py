@@ -64,10 +64,18 @@ def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
 
 
 def _check_stated(data: Spectra | Samples, options: ReadOptions, path: Path) -> None:
-    if options.unit and data.unit not in (None, options.unit) and not path.is_dir():
+    if path.is_dir():  # there, what is stated is meant for the files that are silent
+        return
+    if options.unit and data.unit not in (None, options.unit):
         raise InputError(
             f"{path} states that its axis is in {data.unit}, not {options.unit}. "
             "Leave out --unit; --to-unit converts an axis."
+        )
+    kinds = {name.removeprefix("percent ") for name in (data.quantity, options.quantity) if name}
+    if len(kinds) > 1:
+        raise InputError(
+            f"{path} states that its values are {data.quantity}, not {options.quantity}. "
+            "Leave out --quantity, or correct the file; --absorbance converts values."
         )
 
 

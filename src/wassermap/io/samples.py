@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from wassermap.display import card
 from wassermap.errors import InputError
@@ -75,7 +74,7 @@ class Samples:
 
     def dense_values(self) -> np.ndarray:
         """`values` as a NumPy array."""
-        if not sparse.issparse(self.values):
+        if isinstance(self.values, np.ndarray):
             return self.values
         check_size(len(self.ids), len(self.features), f"{self.source}, as dense rows")
         return self.values.toarray()
@@ -127,7 +126,7 @@ class Samples:
         Sparse rows are only scaled, which gives the same Euclidean distances.
         """
         values = self.values.astype(np.result_type(self.values.dtype, np.float32))
-        if sparse.issparse(values):
+        if not isinstance(values, np.ndarray):
             from sklearn.preprocessing import StandardScaler
 
             values = StandardScaler(with_mean=False, copy=False).fit_transform(values)

@@ -1,9 +1,11 @@
 """A rectangle of named columns, read as text or as numbers on demand."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from operator import itemgetter
 
 import numpy as np
@@ -84,14 +86,15 @@ class Table:
 
     def _load_text(self, start: int, stop: int) -> None:
         separator, after = self.body.separator, len(self.names) - start
+        # One flat list: a list for each row would keep the garbage collector busy.
         if stop < after:
-            rows = [line.split(separator, stop)[start:stop] for line in self.body.lines]
+            rows = (line.split(separator, stop)[start:stop] for line in self.body.lines)
         else:
-            rows = [
-                line.rsplit(separator, after)[-after:][: stop - start] for line in self.body.lines
-            ]
+            own = slice(-after, stop - len(self.names) or None)
+            rows = (line.rsplit(separator, after)[own] for line in self.body.lines)
+        cells = self.body.cleaned(list(chain.from_iterable(rows)))
         for offset in range(stop - start):
-            self._texts[start + offset] = [self.body.clean(row[offset]) for row in rows]
+            self._texts[start + offset] = cells[offset :: stop - start]
 
     def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
         typed: dict[str, pd.Series] = {}
@@ -110,15 +113,14 @@ class Table:
     def numbers(self, columns: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
         """The columns as a read-only matrix. A cell that is no finite number is an error."""
         values = np.empty((len(self), len(columns)))
-        step = max(1, _CELLS_AT_ONCE // len(columns))
-        cut = self._cutter(columns)
+        step = math.ceil(len(self) / math.ceil(values.size / _CELLS_AT_ONCE)) if values.size else 1
         flawed: list[int] = []
 
         def fill(start: int) -> None:
             if start > min(flawed, default=start):  # only the first flaw is reported
                 return
             block = values[start : start + step]
-            text = self.body.separator.join(map(cut, self.body.lines[start : start + step]))
+            text = self._cut(self.body.lines[start : start + step], columns)
             block[:] = np.reshape(self._parse(text, block.size), block.shape)
             if not np.isfinite(block).all():
                 flawed.append(start)
@@ -131,14 +133,18 @@ class Table:
         values.flags.writeable = False
         return values
 
-    def _cutter(self, columns: Sequence[int]) -> Callable[[str], str]:
-        """A function that cuts a line down to these columns."""
+    def _cut(self, lines: list[str], columns: Sequence[int]) -> str:
+        """The cells of these columns, row after row, as one text."""
         separator, before = self.body.separator, columns[0]
         after = len(self.names) - before - len(columns)
-        if list(columns) == list(range(before, before + len(columns))):
-            return lambda line: line.split(separator, before)[-1].rsplit(separator, after)[0]
-        pick = itemgetter(*columns)
-        return lambda line: separator.join(pick(line.split(separator)))
+        if list(columns) != list(range(before, before + len(columns))):
+            pick = itemgetter(*columns)
+            return separator.join([separator.join(pick(line.split(separator))) for line in lines])
+        if before:
+            lines = [line.split(separator, before)[-1] for line in lines]
+        if after:
+            lines = [line.rsplit(separator, after)[0] for line in lines]
+        return separator.join(lines)
 
     def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
         separator = self.body.separator

@@ -46,7 +46,7 @@ def _grid(sheet: Any, source: str) -> Grid:
     for number, row in enumerate(sheet.iter_rows(), 1):
         widest = max(widest, len(row))
         check_size(len(grid), widest, source)
-        grid.add(number, grid.join(_texts(row)))
+        grid.extend([grid.join(_texts(row))], [number])
     return grid
 
 

@@ -1,11 +1,14 @@
 """Writing tables and spectra, with text kept as text."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from wassermap.errors import InputError
@@ -17,6 +20,7 @@ from wassermap.spectra.spectra import Spectra
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
+_CELLS_AT_ONCE = 200_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -33,12 +37,38 @@ def _inert(cell: Any) -> Any:
 
 def table_text(table: pd.DataFrame, separator: str = ",") -> str:
     """The table as CSV."""
-    table = table.copy()
-    for position, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(position, table.iloc[:, position].map(_inert))
-    header = [_inert(str(name)) for name in table.columns]
-    return table.to_csv(sep=separator, index=False, header=header, lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    writer.writerow([_inert(str(name)) for name in table.columns])
+    is_double = (table.dtypes == np.float64).to_numpy()
+    doubles = table.loc[:, is_double].to_numpy(float)
+    others = {j: _cells(table.iloc[:, j]) for j in np.flatnonzero(~is_double)}
+    step = max(1, _CELLS_AT_ONCE // max(table.shape[1], 1))
+    for start in range(0, len(table), step):
+        block = doubles[start : start + step]
+        cells = np.empty((len(block), table.shape[1]), object)
+        cells[:, is_double] = _digits(block.ravel()).reshape(block.shape)
+        for position, column in others.items():
+            cells[:, position] = column[start : start + step]
+        writer.writerows(cells.tolist())
+    return text.getvalue()
+
+
+def _digits(values: np.ndarray) -> np.ndarray:
+    """The shortest text that gives each float back. orjson finds it ten times as fast as `repr`."""
+    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    cells = np.array(listed[1:-1].decode().split(",")[: len(values)], object)
+    cells[np.isnan(values)] = None
+    cells[np.isinf(values)] = values[np.isinf(values)]
+    return cells
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    if column.dtype == np.float32:
+        return _digits(column.to_numpy())
+    cells = column.astype(str if column.dtype.kind in "fmM" else object).to_numpy(object, copy=True)
+    cells[column.isna().to_numpy()] = None
+    return cells if column.dtype.kind in "biufmM" else np.frompyfunc(_inert, 1, 1)(cells)
 
 
 def write_table(table: pd.DataFrame, path: StrPath) -> None:

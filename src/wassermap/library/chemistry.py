@@ -6,6 +6,7 @@ property gets six regressions, and their leave-one-out errors say how much each 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -39,12 +40,17 @@ class ChemistryModel:
 
     @classmethod
     def fit(cls, features: np.ndarray, chemistry: np.ndarray) -> "ChemistryModel":
+        from wassermap.threads import Workers
+
+        workers = Workers()
         rows = _informative_rows(np.isfinite(chemistry))
         features, values = features[rows], np.ma.masked_invalid(chemistry[rows])
         mean, sd = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
         sd[sd == 0] = 1
         scaled = (chemistry[rows] - mean) / sd
-        views = [principal_components(features, shape_only=only) for only in (False, True)]
+        views = workers.map(
+            lambda only: principal_components(features, shape_only=only), (False, True)
+        )
         anchors = [view.place(features) for view in views]
         kernels = list(_kernels(anchors, anchors))
         weights = np.zeros((len(kernels), *scaled.shape))
@@ -53,8 +59,8 @@ class ChemistryModel:
         for number, known in enumerate(patterns):
             if known.any():
                 columns = np.flatnonzero(pattern_of.ravel() == number)
-                own = scaled[known][:, columns]
-                fits = [_ridge(kernel[known][:, known], own) for kernel in kernels]
+                ridge = partial(_ridge, values=scaled[known][:, columns])
+                fits = workers.map(ridge, [kernel[np.ix_(known, known)] for kernel in kernels])
                 duals, residuals = np.array(fits).swapaxes(0, 1)
                 for j, column in enumerate(columns):
                     weights[:, known, column] = _shares(residuals[..., j])[:, None] * duals[..., j]
@@ -108,10 +114,10 @@ def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """
     spectrum, vectors = np.linalg.eigh(kernel)
     inverse = 1 / (spectrum.clip(0) + _RIDGES[:, None])
-    duals = vectors @ (inverse[:, :, None] * (vectors.T @ values))
-    residuals = duals / (inverse @ (vectors**2).T)[:, :, None]
-    best, columns = (residuals**2).sum(axis=1).argmin(axis=0), np.arange(values.shape[1])
-    return duals[best, :, columns].T, residuals[best, :, columns].T
+    duals = np.tensordot(inverse[:, None] * (values.T @ vectors), vectors.T, 1)
+    residuals = duals / (inverse @ (vectors**2).T)[:, None]
+    best, columns = (residuals**2).sum(axis=2).argmin(axis=0), np.arange(values.shape[1])
+    return duals[best, columns].T, residuals[best, columns].T
 
 
 def _shares(residuals: np.ndarray) -> np.ndarray:

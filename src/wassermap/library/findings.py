@@ -1,6 +1,7 @@
 """The answer to a search, as tables and in sentences."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.wording import count, listing
 
 CLOSE, TOO_FAR, OUTSIDE, NONE_LEFT = "close", "too far", "outside the library", "no lot qualifies"
+Columns = list[tuple[str, Any]]
 
 
 class NoSubstituteWarning(UserWarning):
@@ -94,21 +96,24 @@ class Search:
         owner = np.repeat(range(len(self.findings)), [len(f.rows) or 1 for f in self.findings])
         rows = np.concatenate([f.rows if len(f.rows) else [-1] for f in self.findings])
         distance = np.concatenate([f.distances if len(f.rows) else [np.nan] for f in self.findings])
-        table = pd.DataFrame({"target": self.targets.lots.spectra.ids[owner]})
-        table["rank"] = (table.groupby(owner).cumcount() + 1).astype("Int64")
-        table["id"], table["distance"] = lots.spectra.ids[rows], distance
-        table["verdict"] = [v for f in self.findings for v in f.verdicts or [f.verdict]]
-        table["percentile"] = yardstick.percentile(distance)
-        table["noise multiple"] = distance / (yardstick.noise or np.nan)
-        parts = [table, self._chemistry(self.library.placed.chemistry[rows], owner)]
+        ranks = [k + 1 for f in self.findings for k in range(len(f.rows) or 1)]
+        columns: Columns = [
+            ("target", self.targets.lots.spectra.ids[owner]),
+            ("rank", pd.array(ranks, "Int64")),
+            ("id", lots.spectra.ids[rows]),
+            ("distance", distance),
+            ("verdict", [v for f in self.findings for v in f.verdicts or [f.verdict]]),
+            ("percentile", yardstick.percentile(distance)),
+            ("noise multiple", distance / (yardstick.noise or np.nan)),
+            *self._chemistry(self.library.placed.chemistry[rows], owner),
+        ]
         if properties := self.library.settings.properties:
-            marks = {
-                "predicted": self._predicted(lots.chemistry(properties)[rows]),
-                "target predicted": self._predicted(self.targets.measured[owner]),
-            }
-            parts.append(pd.DataFrame(marks))
-        parts.append(lots.descriptions(properties).iloc[rows].reset_index(drop=True))
-        table = _side_by_side(parts)
+            columns += [
+                ("predicted", self._predicted(lots.chemistry(properties)[rows])),
+                ("target predicted", self._predicted(self.targets.measured[owner])),
+            ]
+        described = lots.descriptions(properties).iloc[rows].reset_index(drop=True)
+        table = _table([*columns, *described.items()])
         if (rows < 0).any():
             about_a_lot = table.columns.drop(["target", "verdict"])
             table[about_a_lot] = table[about_a_lot][rows >= 0].reindex(table.index)
@@ -131,29 +136,29 @@ class Search:
             rows += parts
             owner += [number] * len(parts)
             chemistry += [unknown if blend is None else blend.chemistry] * len(parts)
-        table = pd.DataFrame(rows, columns=["target", "id", "share", "distance", "verdict"])
-        return _side_by_side([table, self._chemistry(np.array(chemistry), np.array(owner))])
+        names = ["target", "id", "share", "distance", "verdict"]
+        columns = zip(names, zip(*rows, strict=True), strict=True)
+        return _table([*columns, *self._chemistry(np.array(chemistry), np.array(owner))])
 
     def left_out(self) -> pd.DataFrame:
         """The lots that were nearer than a target's last hit, and why they are not offered."""
         tables = [finding.left_out.assign(target=finding.target) for finding in self.findings]
         return pd.concat(tables, ignore_index=True)[["target", "id", "distance", "reason"]]
 
-    def _chemistry(self, values: np.ndarray, owner: np.ndarray) -> pd.DataFrame:
+    def _chemistry(self, values: np.ndarray, owner: np.ndarray) -> Columns:
         differences = values - self.targets.placed.chemistry[owner]
         names = [n + end for n in self.library.settings.properties for end in ("", " difference")]
         in_pairs = np.stack([values, differences], axis=2).reshape(len(values), -1)
-        return pd.DataFrame(in_pairs, columns=names)
+        return list(zip(names, in_pairs.T, strict=True))
 
     def _predicted(self, measured: np.ndarray) -> list[str]:
         names = np.array(self.library.settings.properties)
         return [", ".join(names[np.isnan(row)]) for row in measured]
 
 
-def _side_by_side(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _table(columns: Columns) -> pd.DataFrame:
     """A user's column named like an earlier one becomes "name (2)"."""
-    table = pd.concat(tables, axis=1)
-    names: list[str] = []
-    for name in table.columns:
-        names.append(unused_name(name, names))
-    return table.set_axis(names, axis=1)
+    named: dict[str, Any] = {}
+    for name, column in columns:
+        named[unused_name(name, named)] = column
+    return pd.DataFrame(named)

@@ -113,6 +113,16 @@ def check_lot_count(n_lots: int) -> None:
 def fit_library(
     lots: Lots, settings: Settings, recipe: Recipe, report: Report
 ) -> tuple[Fit, Placed]:
+    from wassermap.threads import single_blas_thread
+
+    # On matrices this small, the threads of NumPy's and SciPy's BLAS only get in each other's way.
+    with single_blas_thread():
+        return _fit_library(lots, settings, recipe, report)
+
+
+def _fit_library(
+    lots: Lots, settings: Settings, recipe: Recipe, report: Report
+) -> tuple[Fit, Placed]:
     groups, repeats = lots.groups(), lots.repeated_scans()
     n_distinct = int(groups.max()) + 1
     check_lot_count(n_distinct)

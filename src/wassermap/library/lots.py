@@ -51,11 +51,11 @@ class Lots:
             groups[lot][:_REPEATS] for lot in repeated[spread_out(len(repeated), _REPEATED_LOTS)]
         ]
         repeat_rows = np.concatenate([np.empty(0, int), *kept])
-        lot_of_scan = pd.factorize(scans.ids)[0]
+        lot_of_scan, prints = pd.factorize(scans.ids)[0], _fingerprints(scans.values)
         return cls(
             means.replace(meta=_plain(means.meta), spread=None),
             n_scans,
-            np.concatenate([_fingerprints(scans.values), _fingerprints(means.values)]),
+            np.concatenate([prints, prints if means is scans else _fingerprints(means.values)]),
             np.concatenate([lot_of_scan, np.arange(len(means))]),
             scans.values[repeat_rows],
             lot_of_scan[repeat_rows],
@@ -145,8 +145,9 @@ class Lots:
             column = meta.get(name if name in meta else folded.get(name.casefold()))
             if column is None:
                 continue
-            values[:, j] = pd.to_numeric(column, errors="coerce")
-            if len(wrong := np.flatnonzero(column.notna() & ~np.isfinite(values[:, j]))):
+            cells = column.to_numpy()
+            values[:, j] = pd.to_numeric(cells, errors="coerce")
+            if len(wrong := np.flatnonzero(pd.notna(cells) & ~np.isfinite(values[:, j]))):
                 raise InputError(
                     f"The {name} of lot {self.spectra.ids[wrong[0]]} is '{column[wrong[0]]}', "
                     "which is not a number. Correct it, or leave the cell empty."

@@ -1,5 +1,6 @@
 """Which class a new scan belongs to, or that it belongs to none."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from wassermap.library.storage import Contents
 from wassermap.library.targets import features_of
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
+from wassermap.threads import Workers, single_blas_thread
 
 NONE_OF_THESE = "none of these"
 _MOST_LOTS, _LEAST_KEPT = 2000, 50  # lots to learn from, in all and for each class
@@ -76,10 +78,13 @@ class LotClassifier:
         def model_of(own: np.ndarray | slice) -> _Model:
             return _Model(library.fit.recipe, method, lots[own], classes[own], groups[own])
 
-        given, distances = classes.copy(), np.empty(len(rows))
-        for fitted, held in grouped_folds(groups, classes=classes):
-            given[held], distances[held] = model_of(fitted).predict(lots[held])
-        model = model_of(slice(None))
+        folds = grouped_folds(groups, classes=classes)
+        # Warning filters are global, so threads that set them could leave them changed.
+        with single_blas_thread(), warnings.catch_warnings():
+            model, *models = Workers().map(model_of, [slice(None), *(own for own, _ in folds)])
+            given, distances = classes.copy(), np.empty(len(rows))
+            for blind, (_, held) in zip(models, folds, strict=True):
+                given[held], distances[held] = blind.predict(lots[held])
         names = sorted(set(classes))
         counts = pd.crosstab(classes, given, rownames=["true"], colnames=["given"])
         confusion = counts.reindex(index=names, columns=names, fill_value=0)

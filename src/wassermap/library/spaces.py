@@ -25,6 +25,7 @@ SPACES = {
     "euclidean": "Euclidean",
 }
 NEED_CHEMISTRY = ("chemistry", "pls")
+WHOLE_SPECTRA = ("correlation", "euclidean")
 _COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20)
 _WEIGHTS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3)
 _UNTESTED_COUNT = 5
@@ -127,22 +128,29 @@ class Fitter:
     def completed(self) -> np.ndarray:
         return self.model.complete(self.features, self.chemistry)
 
-    def fit(self, choice: Choice, hidden: tuple[int, ...] = ()) -> Space:
-        """The space, fitted without the `hidden` properties."""
-        columns = np.setdiff1d(np.arange(self.chemistry.shape[1]), hidden)
+    def fit(
+        self, choice: Choice, hidden: tuple[int, ...] = (), *, of_scores: bool = False
+    ) -> Space:
+        """The space, fitted without the `hidden` properties.
+
+        With `of_scores` it places rows that are scores on `components` already, and whose
+        chemistry is complete. The spaces of `WHOLE_SPECTRA` cannot do that.
+        """
+        components = Projection(np.zeros(self.scores.shape[1])) if of_scores else self.components
+        columns = np.delete(np.arange(self.chemistry.shape[1]), list(hidden))
         count = int(choice.setting)
         match choice.space:
             case "chemistry":
-                return ChemistrySpace(self.model, columns, self.components, choice.setting)
+                return ChemistrySpace(self.model, columns, components, choice.setting)
             case "pls":
                 rotation = self._pls_rotation(tuple(columns))[:, :count]
-                return self.components.then(rotation @ whitening(self.scores @ rotation))
+                return components.then(rotation @ whitening(self.scores @ rotation))
             case "pca":
                 leading = np.eye(self.scores.shape[1])[:, :count]
                 matrix = whitening(self.scores @ leading, self._pooled)
-                return self.components.then(leading @ matrix)
+                return components.then(leading @ matrix)
             case "wtsne":
-                return self._map()
+                return self._map(components)
             case "correlation":
                 return Projection(shapes(self.sample).mean(axis=0), shape_only=True)
             case _:
@@ -157,9 +165,9 @@ class Fitter:
             self._rotations[columns] = pls.x_rotations_
         return self._rotations[columns]
 
-    def _map(self) -> MapSpace:
+    def _map(self, components: Projection) -> MapSpace:
         from wassermap.maps.wtsne import WtSNE
 
         positions = WtSNE(_MAP_DIMS, perplexity=_PERPLEXITY).fit_transform(self.scores)
         matrix = whitening(positions, self._pooled)
-        return MapSpace(self.components, self.scores, positions, matrix)
+        return MapSpace(components, self.scores, positions, matrix)

@@ -1,11 +1,12 @@
 """One fold of the backtest: hold lots out, find each one's first hit, and score it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from wassermap.library.projection import squared_distances
-from wassermap.library.spaces import NEED_CHEMISTRY, Choice, Fitter
+from wassermap.library.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, Fitter
 
 RANDOM, AVERAGE = Choice("random"), Choice("average")
 _MOST_HIDDEN_SETS = 5
@@ -45,10 +46,16 @@ class Trial:
     def _distances(
         self, choice: Choice, hidden: tuple[int, ...], predicted: np.ndarray | None
     ) -> np.ndarray:
-        space = self.fitter.fit(choice, hidden)
+        of_scores = choice.space not in WHOLE_SPECTRA
+        space = self.fitter.fit(choice, hidden, of_scores=of_scores)
+        lots, queries = self._scores if of_scores else (self.fitter.features, self.queries)
         chemistry = self.fitter.completed if self.has_chemistry else None
-        lots = space.place(self.fitter.features, chemistry)
-        return squared_distances(space.place(self.queries, predicted), lots)
+        return squared_distances(space.place(queries, predicted), space.place(lots, chemistry))
+
+    @cached_property
+    def _scores(self) -> tuple[np.ndarray, np.ndarray]:
+        place = self.fitter.components.place
+        return place(self.fitter.features), place(self.queries)
 
     def _losses(self, distances: np.ndarray) -> np.ndarray:
         """Each property is scored on the nearest lot for which it was measured."""

@@ -12,6 +12,7 @@ from wassermap.io.options import StrPath
 from wassermap.parameters import check_kind
 from wassermap.report.comparison_plots import accuracy_figure, maps_figure, quality_figure
 from wassermap.report.pages import write_page
+from wassermap.report.plots import laid_out
 
 # Each column's heading, its format, and whether its greatest value is marked.
 _COLUMNS = {
@@ -59,5 +60,5 @@ def write_comparison_page(
 
 def _embedded(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
+    laid_out(figure).savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

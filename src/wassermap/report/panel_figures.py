@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from wassermap.report.plots import AXIS_TITLES
+from wassermap.report.plots import AXIS_TITLES, laid_out
 from wassermap.spectra.axis import segments
 
 TARGET = "#111111"
@@ -23,7 +23,7 @@ _STYLE: Any = {
 
 def _svg(figure: Figure) -> str:
     file = io.StringIO()
-    figure.savefig(
+    laid_out(figure).savefig(
         file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
     )
     return file.getvalue()[file.getvalue().index("<svg") :]
@@ -42,8 +42,10 @@ def spectra_figure(
 
     `usual` has two rows, between which most of the library lies.
     """
-    figure = Figure(figsize=(5.4, 3.7), layout="constrained")
-    overlay, gaps = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+    # Measuring the labels would take longer than drawing them, and `scilimits` bounds their width.
+    figure = Figure(figsize=(5.4, 3.7))
+    margins = {"left": 0.15, "right": 0.975, "bottom": 0.115, "top": 0.955, "hspace": 0.16}
+    overlay, gaps = figure.subplots(2, sharex=True, height_ratios=(3, 2), gridspec_kw=margins)
     for part in segments(axis):
         for ax, zero in (overlay, 0), (gaps, target[part]):
             ax.fill_between(axis[part], *(usual[:, part] - zero), color="#e3e7ee", linewidth=0)
@@ -52,9 +54,9 @@ def spectra_figure(
             ax.plot(axis[part], target[part] - zero, color=TARGET, linewidth=0.9)
     for ax, title in (overlay, "Preprocessed"), (gaps, "Minus the target"):
         ax.set_ylabel(title)
+        ax.yaxis.set_label_coords(-0.14, 0.5)
         ax.margins(x=0.01)
         ax.ticklabel_format(axis="y", scilimits=(-3, 4))
-    figure.align_ylabels()
     gaps.xaxis.set_inverted(unit == "cm-1")
     gaps.set_xlabel(AXIS_TITLES.get(unit, "Axis"))
     return _svg(figure)
@@ -71,14 +73,9 @@ def map_figure(
     """All lots as dots, the target as a star, and each hit as a ring with its rank."""
     figure = Figure(figsize=(3.9, 3.7), layout="constrained")
     ax = figure.subplots()
-    ax.scatter(
-        lots[:, 0],
-        lots[:, 1],
-        c=fills,
-        s=np.clip(4000 / len(lots), 4, 24),
-        alpha=0.45,
-        linewidths=0,
-    )
+    size, shades = np.clip(4000 / len(lots), 4, 24), np.array(fills)
+    for fill in dict.fromkeys(fills):  # dots of one colour share their style in the SVG
+        ax.scatter(*lots[shades == fill, :2].T, color=fill, s=size, alpha=0.45, linewidths=0)
     if len(hits):
         # Hits crowd round the target, so their numbers stand on a circle, each on its own side.
         centre = hits.mean(axis=0) if target is None else target

@@ -30,6 +30,8 @@ def plot_plan(
     for each bin of each side. Returns the Figure.
     """
     plan = getattr(plan, "plan", plan)
+    if hasattr(plan, "detach"):  # a PyTorch tensor
+        plan = plan.detach().cpu().double().numpy()
     plan = plan if hasattr(plan, "shape") else np.asarray(plan, float)
     if len(plan.shape) != 2 or plan.dtype == object:
         raise InputError("plot_plan draws one plan. From a batch, take one: result.plan[0].")

@@ -204,6 +204,14 @@ def save_spectra_plot(path: StrPath, before: Spectra, after: Spectra | None) -> 
     save_figure(figure, path)
 
 
+def laid_out(figure: Figure) -> Figure:
+    """Fix the layout now, which spares `savefig` a trial drawing."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
+
+
 def save_figure(figure: Figure, path: StrPath) -> None:
     with atomic_write(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=300)
+        laid_out(figure).savefig(file, format=Path(path).suffix[1:].lower(), dpi=300)

@@ -8,6 +8,7 @@ from wassermap.errors import InputError
 
 MAX_POINTS = 2_000_000
 MAX_VALUES = 1_000_000_000
+_VALUES_IN_CACHE = 2**16
 
 
 def same_axis(first: np.ndarray, second: np.ndarray) -> bool:
@@ -37,7 +38,7 @@ def is_even(axis: np.ndarray) -> bool:
 def segments(axis: np.ndarray) -> list[slice]:
     """The stretches between gaps, such as those that cutting out a water band leaves."""
     steps = np.diff(axis)
-    padded = np.pad(steps, 1)
+    padded = np.concatenate([[0], steps, [0]])
     is_gap = (steps > 8 * np.median(steps)) & (steps > 4 * np.maximum(padded[:-2], padded[2:]))
     return [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(is_gap) + 1), len(axis)])]
 
@@ -61,22 +62,27 @@ def check_size(n_spectra: float, n_points: float, subject: str) -> None:
 
 def interpolate(values: np.ndarray, axis: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The spectra at ascending `points`, all of which the axis must cover."""
-    nearest = np.searchsorted(axis, points - _slack(axis)).clip(max=len(axis) - 1)
-    if np.abs(points - axis[nearest]).max() <= _slack(axis):
-        return values[:, nearest]
-    from scipy.interpolate import CubicSpline
+    slack = _slack(axis)
+    nearest = np.searchsorted(axis, points - slack).clip(max=len(axis) - 1)
+    if np.abs(points - axis[nearest]).max() <= slack:
+        return values.take(nearest, axis=1)
+    from scipy.interpolate import make_interp_spline
 
     check_size(len(values), len(points), "Resampling")
     result = np.empty((len(values), len(points)))
-    rows = max(1, 1_000_000 // len(axis))  # a spline holds four numbers for each value
+    rows = max(16, _VALUES_IN_CACHE // len(axis))
     for part in segments(axis):
         known = axis[part]
         if len(known) == 1:
-            result[:, np.abs(points - known[0]) <= _slack(axis)] = values[:, part]
+            result[:, np.abs(points - known[0]) <= slack] = values[:, part]
             continue
-        wanted = covered(known, points)
-        # Straight lines would flatten peaks and put steps into a derivative.
+        own_slack = _slack(known)
+        first = np.searchsorted(points, known[0] - own_slack)
+        wanted = slice(first, np.searchsorted(points, known[-1] + own_slack, "right"))
+        inside = points[wanted].clip(known[0], known[-1])
+        degree = min(3, len(known) - 1)  # straight lines would put steps into a derivative
         for start in range(0, len(values), rows):
-            spline = CubicSpline(known, values[start : start + rows, part], axis=1)
-            result[start : start + rows, wanted] = spline(points[wanted].clip(*known[[0, -1]]))
+            block = values[start : start + rows, part].T
+            spline = make_interp_spline(known, block, degree, check_finite=False)
+            result[start : start + rows, wanted] = spline(inside).T
     return result

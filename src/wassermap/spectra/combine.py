@@ -9,7 +9,7 @@ import pandas as pd
 from wassermap.errors import InputError
 from wassermap.spectra.axis import check_size, covered, interpolate
 from wassermap.spectra.headings import MIN_POINTS
-from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.spectra import Spectra, frozen
 from wassermap.spectra.units import FULL_SCALE, span
 from wassermap.spectra.wording import count
 
@@ -23,15 +23,15 @@ def to_absorbance(spectra: Spectra) -> Spectra:
             f"Absorbance needs transmittance or reflectance, but '{spectra.ids[0]}' is "
             f"{spectra.quantity or 'of an unknown quantity'}. State it with --quantity."
         )
-    if (spectra.values <= 0).any():
+    if spectra.values.min() <= 0:
         row, column = np.argwhere(spectra.values <= 0)[0]
         raise InputError(
             f"'{spectra.ids[row]}' has no absorbance at {spectra.axis[column]:g}, where its "
             f"{spectra.quantity} is {spectra.values[row, column]:g}. Leave that point out "
             "with --band, or export the spectrum as absorbance."
         )
-    absorbance = np.log10(FULL_SCALE[spectra.quantity] / spectra.values)
-    return spectra.replace(values=absorbance, quantity="absorbance")
+    ratios = FULL_SCALE[spectra.quantity] / spectra.values
+    return spectra.replace(values=frozen(np.log10(ratios, out=ratios)), quantity="absorbance")
 
 
 def combine(parts: Sequence[Spectra]) -> Spectra:
@@ -101,5 +101,4 @@ def _on_one_axis(parts: Sequence[Spectra], notes: list[str]) -> tuple[np.ndarray
             f"Resampled {count(len(groups), 'axis', 'different axes')} on their overlap, "
             f"{span(axis, main.unit)}.{cause}"
         )
-    values.flags.writeable = False
-    return values, axis
+    return frozen(values), axis

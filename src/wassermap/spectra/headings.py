@@ -1,8 +1,10 @@
 """What column names mean: which are points of an axis, and which names an ID."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,10 +27,12 @@ _DECORATED = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def names_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name) or _ID_PART.search(name))
 
 
+@lru_cache(maxsize=1024)
 def names_axis(name: str) -> bool:
     """Whether a heading such as "Wavelength" or "cm-1" stands above an axis."""
     bare_unit = re.sub(r"^x\b|[()\[\]]", "", name, flags=re.I).strip()
@@ -59,7 +63,7 @@ class AxisRun:
 def axis_point(name: str, to_number: Callable[[str], float]) -> float:
     """The point that a heading stands for, or NaN."""
     point = to_number(name)
-    if np.isnan(point) and (match := _DECORATED.fullmatch(name)):
+    if math.isnan(point) and (match := _DECORATED.fullmatch(name)):
         point = to_number(match["number"])
         if not match["unit"] and not point >= 100:  # x1, x2, x3 are ordinary names
             return np.nan

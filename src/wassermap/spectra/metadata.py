@@ -34,12 +34,15 @@ class Unmatched:
 
 def text_ids(ids: Iterable[Any]) -> np.ndarray:
     """IDs as text. The float 12.0 that a spreadsheet or MATLAB makes of 12 is "12"."""
-    whole = (int(i) if isinstance(i, float) and i.is_integer() else i for i in ids)
-    return np.array([str(i).strip() for i in whole], dtype=object)
+    return np.array([i.strip() if type(i) is str else _id_text(i) for i in ids], dtype=object)
+
+
+def _id_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def numbered(n: int) -> np.ndarray:
-    return text_ids(range(1, n + 1))
+    return np.array(list(map(str, range(1, n + 1))), dtype=object)
 
 
 def split_ids(frame: pd.DataFrame, id_column: str | None) -> tuple[np.ndarray | None, pd.DataFrame]:
@@ -64,6 +67,8 @@ def unused_name(name: str, taken: Container[str]) -> str:
 def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
     """Each ID's row among the keys, or -1. Case is ignored where that confuses no two IDs."""
     exact = {key: row for row, key in enumerate(keys)}
+    if exact.keys() >= set(ids):
+        return [exact[i] for i in ids]
     spellings = Counter(key.casefold() for key in keys)
     own_spellings = Counter(i.casefold() for i in set(ids))
     folded = {
@@ -92,8 +97,9 @@ def join_metadata(
     if keys is None:
         raise InputError("The sheet has no ID column. Name it 'id', or pass id_column.")
     columns = columns.reset_index(drop=True)
-    distinct = ~pd.concat([pd.Series(keys), columns], axis=1, ignore_index=True).duplicated()
-    keys, columns = keys[distinct.to_numpy()], columns[distinct].reset_index(drop=True)
+    if len(set(keys)) < len(keys):
+        distinct = ~pd.concat([pd.Series(keys), columns], axis=1, ignore_index=True).duplicated()
+        keys, columns = keys[distinct.to_numpy()], columns[distinct].reset_index(drop=True)
     if repeated := [key for key, times in Counter(keys).items() if times > 1]:
         raise InputError(
             f"The sheet has different rows for the same ID: {listing(repeated)}. "

@@ -79,12 +79,13 @@ class Recipe(Step):
     def _steps(self) -> Sequence[Step]:
         return [SavitzkyGolay()] if self.steps is None else self.steps
 
-    def _fit(self, spectra: Spectra) -> None:
+    def _fit(self, spectra: Spectra) -> Spectra:
         self.quantity_ = spectra.quantity
         self.steps_ = [clone(step) for step in self._steps()]
         for step in self.steps_:
             spectra = step.fit_transform(spectra)
         self.output_axis_, self.output_unit_ = spectra.axis, spectra.unit
+        return spectra
 
     def _aligned(self, spectra: Spectra) -> Spectra:
         """The steps bring the axis into line; a band needs only its own part of it."""

@@ -1,6 +1,10 @@
 """Repeated scans of one lot: grouping, averaging and finding the scan that went wrong."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +15,7 @@ from wassermap.spectra.wording import listing
 
 DISAGREEMENT_LIMIT = 5.0
 _MAX_SIBLINGS = 12  # keeps the work linear when one ID has thousands of scans
+_VALUES_AT_ONCE = 2**16
 
 
 def lot_ids(ids: np.ndarray, pattern: str) -> np.ndarray:
@@ -51,7 +56,18 @@ def check_not_ungrouped(ids: np.ndarray) -> None:
 def groups_of(ids: np.ndarray) -> list[np.ndarray]:
     """The rows of each ID, in order of first appearance."""
     codes, _ = pd.factorize(ids)
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    rows, ends = np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)).tolist()
+    return [rows[start:stop] for start, stop in pairwise([0, *ends])]
+
+
+def _batches(groups: list[np.ndarray], width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The positions of some groups of one size, and their rows as a matrix."""
+    sizes = np.array([len(rows) for rows in groups])
+    for size in np.unique(sizes):
+        alike, step = np.flatnonzero(sizes == size), max(1, _VALUES_AT_ONCE // (size * width))
+        for start in range(0, len(alike), step):
+            lots = alike[start : start + step]
+            yield lots, np.array([groups[lot] for lot in lots])
 
 
 def disagreement(values: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -60,36 +76,39 @@ def disagreement(values: np.ndarray, ids: np.ndarray) -> np.ndarray:
     A scan's distance is the lower median over its siblings, so that one bad scan does not
     make the good ones look bad.
     """
-    from scipy.spatial.distance import cdist
-
     own = np.full(len(values), np.nan)
     pairs = [np.empty((0, 3))]
-    for rows in groups_of(ids):
-        if len(rows) == 1:
+    for _, rows in _batches(groups_of(ids), values.shape[1]):
+        if (size := rows.shape[1]) == 1:
             continue
-        siblings = rows[:: -(-len(rows) // _MAX_SIBLINGS)]
-        distances = cdist(values[rows], values[siblings])
-        others = np.where(rows[:, None] == siblings, np.nan, distances)
-        own[rows] = np.nanquantile(others, 0.5, axis=1, method="lower")
-        i, j = np.nonzero((rows[:, None] > siblings) & (distances > 0))
-        pairs.append(np.column_stack([rows[i], siblings[j], distances[i, j]]))
+        scans, siblings = values[rows], np.arange(0, size, -(-size // _MAX_SIBLINGS))
+        gaps = (scans - scans[:, j, None] for j in siblings)
+        distances = np.sqrt(np.stack([np.vecdot(gap, gap) for gap in gaps], axis=2))
+        # A sibling's distance from itself is 0, and so comes first.
+        is_sibling = np.bincount(siblings, minlength=size)
+        middle = is_sibling + (len(siblings) - is_sibling - 1) // 2
+        own[rows] = np.sort(distances)[:, np.arange(size), middle]
+        lot, i, j = np.nonzero((np.arange(size)[:, None] > siblings) & (distances > 0))
+        pairs.append(np.column_stack([rows[lot, i], rows[lot, siblings[j]], distances[lot, i, j]]))
     first, second, distance = np.concatenate(pairs).T
     if len(distance) > 100:
         return own / np.median(distance)
     # Among few pairs, a bad scan would set its own yardstick.
     usual = np.full(len(values), np.inf)
     for row in np.flatnonzero(np.isfinite(own)):
-        if len(rest := distance[(first != row) & (second != row)]):
-            usual[row] = np.median(rest)
+        if rest := distance[(first != row) & (second != row)].tolist():
+            usual[row] = median(rest)
     return own / usual
 
 
 def mean_and_spread(values: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    mean = np.array([values[rows].mean(axis=0) for rows in groups])
-    spread = np.full(mean.shape, np.nan)
-    for lot, rows in enumerate(groups):
-        if len(rows) > 1:
-            spread[lot] = values[rows].std(axis=0, ddof=1)
+    mean, spread = (np.empty((len(groups), values.shape[1])) for _ in range(2))
+    for lots, rows in _batches(groups, values.shape[1]):
+        scans = values[rows]
+        mean[lots] = centres = scans.mean(axis=1)
+        scans -= centres[:, None]
+        squares = np.einsum("lsp,lsp->lp", scans, scans)
+        spread[lots] = np.sqrt(squares / (rows.shape[1] - 1 or np.nan))
     return mean, spread
 
 
@@ -98,14 +117,23 @@ def merge_metadata(meta: pd.DataFrame, ids: np.ndarray) -> tuple[pd.DataFrame, l
 
     There, numbers are averaged and texts are all kept, joined by " / ".
     """
-    merged, differing = {}, []
+    codes = pd.factorize(ids)[0]
+    first = np.unique(codes, return_index=True)[1]
+    merged, differing = meta.iloc[first].reset_index(drop=True), []
     for name, column in meta.items():
-        lots = column.groupby(ids, sort=False)
-        merged[name] = lots.first()
-        if (lots.nunique() > 1).any():
-            differing.append(str(name))
-            if pd.api.types.is_numeric_dtype(column):
-                merged[name] = lots.mean()
-            else:
-                merged[name] = lots.agg(lambda v: " / ".join(map(str, v.dropna().unique())) or None)
-    return pd.DataFrame(merged, index=pd.unique(ids)).reset_index(drop=True), differing
+        cells = pd.factorize(column)[0]
+        if (cells == cells[first][codes]).all():
+            continue
+        lots = column.groupby(codes)
+        if (lots.nunique() <= 1).all():  # but for empty cells
+            merged[name] = lots.first()
+            continue
+        differing.append(str(name))
+        if pd.api.types.is_numeric_dtype(column):
+            merged[name] = lots.mean()
+        else:
+            texts: list[dict[Any, None]] = [{} for _ in first]
+            for code, cell in zip(codes[cells >= 0], column[cells >= 0], strict=True):
+                texts[code][cell] = None
+            merged[name] = [" / ".join(map(str, own)) or None for own in texts]
+    return merged, differing

@@ -1,6 +1,7 @@
 """The Spectra type."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,7 +118,7 @@ class Spectra:
                 "Rename them, or call Spectra(values, axis)."
             )
         block = frame.iloc[:, run.columns]
-        if not all(map(pd.api.types.is_numeric_dtype, block.dtypes)):
+        if not all(map(pd.api.types.is_numeric_dtype, set(block.dtypes))):
             block = block.apply(pd.to_numeric, errors="coerce")
         return cls(
             block.to_numpy(dtype=float, na_value=np.nan),
@@ -179,7 +180,7 @@ class Spectra:
                 key = np.array(key.tolist())
         rows = np.arange(len(self))[key]
         return self.replace(
-            values=self.values[rows],
+            values=frozen(self.values[rows]),
             ids=self.ids[rows],
             meta=None if self._meta is None else self._meta.iloc[rows],
             spread=None if self.spread is None else self.spread[rows],
@@ -201,7 +202,9 @@ class Spectra:
 
     def with_notes(self, *notes: str) -> "Spectra":
         """A copy with more notes."""
-        return self.replace(notes=(*self.notes, *notes))
+        noted = copy(self)
+        vars(noted)["notes"] = (*self.notes, *notes)
+        return noted
 
     def in_unit(self, unit: str | None) -> "Spectra":
         """The same values over an axis in nm, um or cm-1."""
@@ -214,6 +217,8 @@ class Spectra:
         """The spectra resampled at the given points, which the present axis must cover."""
         points = np.sort(_own(axis, "axis"))
         own = self.in_unit(unit) if unit and self.unit else self
+        if np.array_equal(own.axis, points):
+            return own
         if same_axis(own.axis, points):
             return own.replace(axis=points)
         if not covered(own.axis, points).all():
@@ -221,7 +226,7 @@ class Spectra:
                 f"The spectra ({span(self.axis, self.unit)}) do not cover all of "
                 f"{span(points, unit or self.unit)}, and are never extrapolated."
             )
-        return own.replace(values=interpolate(own.values, own.axis, points), axis=points)
+        return own.replace(values=frozen(interpolate(own.values, own.axis, points)), axis=points)
 
     def join(self, sheet: pd.DataFrame, *, id_column: str | None = None) -> "Spectra":
         """Add a sheet's columns to the metadata, by ID. See `unmatched` for what did not match."""
@@ -254,15 +259,22 @@ class Spectra:
         mean, spread = replicates.mean_and_spread(self.values, used)
         meta, differing = replicates.merge_metadata(self.meta, self.ids)
         meta[unused_name("scans", meta.columns)] = [len(rows) for rows in used]
-        meta[unused_name("flagged scans", meta.columns)] = [flagged[r].sum() for r in groups]
+        codes, lots = pd.factorize(self.ids)
+        n_flagged = np.bincount(codes[flagged], minlength=len(lots))
+        meta[unused_name("flagged scans", meta.columns)] = n_flagged
         notes = [f"Averaged {count(sum(map(len, used)), 'scan')} into {count(len(mean), 'lot')}."]
         if flagged.any():
             scans = listing(self._scan_names(groups, flagged), 30)
             notes.append(f"These scans disagree with the others of their lot: {scans}.")
         if differing := [name for name in differing if name not in ("file", "scan", "title")]:
             notes.append(f"Scans of one lot differ in: {listing(differing)}.")
-        averaged = self.replace(values=mean, ids=pd.unique(self.ids), meta=meta, spread=spread)
-        return averaged.with_notes(*notes)
+        return self.replace(
+            values=frozen(mean),
+            ids=lots,
+            meta=meta,
+            spread=frozen(spread),
+            notes=(*self.notes, *notes),
+        )
 
     def _scan_names(self, groups: list[np.ndarray], chosen: np.ndarray) -> Iterator[str]:
         meta = self.meta
@@ -272,6 +284,12 @@ class Spectra:
                 row = rows[position]
                 origin = f" ({origins[row]})" if origins is not None else ""
                 yield f"scan {position + 1} of {self.ids[row]}{origin}"
+
+
+def frozen(fresh: np.ndarray) -> np.ndarray:
+    """Give up a new array, so that Spectra can take it without a copy."""
+    fresh.flags.writeable = False
+    return fresh
 
 
 def _own(numbers: ArrayLike, name: str) -> np.ndarray:

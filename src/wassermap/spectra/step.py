@@ -29,10 +29,13 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the axis of X, and whatever else the step needs. `y` is ignored."""
-        spectra = _as_spectra(X)
-        self.n_features_in_, self.axis_, self.unit_ = len(spectra.axis), spectra.axis, spectra.unit
-        self._fit(spectra)
+        self._learn(_as_spectra(X))
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit` and then `transform`, without doing any work twice."""
+        spectra = _as_spectra(X)
+        return _like(X, self._learn(spectra) or self._apply(self._aligned(spectra)))
 
     def transform(self, X: Any) -> Any:
         """Process Spectra, a DataFrame or an array, and return the same kind."""
@@ -43,10 +46,7 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
                 f"X has {len(spectra.axis)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        result = self._apply(self._aligned(spectra))
-        if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(result.values, index=X.index, columns=result.axis, copy=True)
-        return result if isinstance(X, Spectra) else result.values.copy()
+        return _like(X, self._apply(self._aligned(spectra)))
 
     def describe(self) -> str:
         """The step in words."""
@@ -72,8 +72,16 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
             setattr(step, name, np.array(value, dtype=float) if is_array else value)
         return step
 
-    def _fit(self, spectra: Spectra) -> None:
-        """Check the parameters against the spectra, and learn what `_apply` needs."""
+    def _learn(self, spectra: Spectra) -> Spectra | None:
+        self.n_features_in_, self.axis_, self.unit_ = len(spectra.axis), spectra.axis, spectra.unit
+        return self._fit(spectra)
+
+    def _fit(self, spectra: Spectra) -> Spectra | None:
+        """Check the parameters against the spectra, and learn what `_apply` needs.
+
+        A step that has to process the spectra on the way returns the result.
+        """
+        return None
 
     def _aligned(self, spectra: Spectra) -> Spectra:
         return spectra.at(self.axis_, self.unit_)
@@ -90,6 +98,12 @@ def _as_spectra(X: Any) -> Spectra:
     if np.ndim(X) != 2:
         raise InputError("Give Spectra, a DataFrame, or a 2-D array with one spectrum a row.")
     return Spectra(X, np.arange(np.shape(X)[1]))
+
+
+def _like(X: Any, result: Spectra) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return pd.DataFrame(result.values, index=X.index, columns=result.axis, copy=True)
+    return result if isinstance(X, Spectra) else result.values.copy()
 
 
 def _plain(value: Any) -> Any:

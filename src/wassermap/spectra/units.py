@@ -75,6 +75,11 @@ def stated_quantity(text: str | None) -> str | None:
     return _stated(text, "quantity")
 
 
+def settled_quantity(own: str | None, stated: str | None) -> str | None:
+    """The user may name a quantity that a file leaves out, or add that it is in percent."""
+    return stated if own is None or stated == f"percent {own}" else own
+
+
 def span(axis: np.ndarray, unit: str | None) -> str:
     return f"{axis.min():g} to {axis.max():g} {unit or ''}".rstrip()
 

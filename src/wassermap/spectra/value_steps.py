@@ -3,20 +3,21 @@
 from numbers import Integral
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from wassermap.errors import InputError
 from wassermap.spectra.axis import segments
 from wassermap.spectra.axis_steps import even_axis
 from wassermap.spectra.combine import to_absorbance
-from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.spectra import Spectra, frozen
 from wassermap.spectra.step import Step
 from wassermap.spectra.units import span, stated_quantity, with_scale
 
 
 def _processed(spectra: Spectra, values: np.ndarray, name: str) -> Spectra:
     """New values, which no later step may take for transmittance or the like."""
-    values.flags.writeable = False
-    return spectra.replace(values=values, quantity=f"{name} of {spectra.quantity or 'the signal'}")
+    quantity = f"{name} of {spectra.quantity or 'the signal'}"
+    return spectra.replace(values=frozen(values), quantity=quantity)
 
 
 def _refuse_any(failing: np.ndarray, spectra: Spectra, problem: str) -> None:
@@ -42,7 +43,9 @@ class Absorbance(Step):
         return spectra
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        return to_absorbance(spectra.replace(quantity=spectra.quantity or self.source_))
+        return to_absorbance(
+            spectra if spectra.quantity else spectra.replace(quantity=self.source_)
+        )
 
 
 class SavitzkyGolay(Step):
@@ -85,18 +88,26 @@ class SavitzkyGolay(Step):
                 )
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        from scipy.signal import savgol_filter
-
-        values = np.empty(spectra.shape)
+        weights, half = self._weights(), self.window // 2
+        # One pass over all rows, end to end. Windows that straddle an end are replaced below.
+        flat = np.correlate(spectra.values.ravel(), weights[half], "same")
+        values = flat.reshape(spectra.shape)
         for part in segments(spectra.axis):
-            points = spectra.axis[part]
-            spacing = (points[-1] - points[0]) / (len(points) - 1)
-            values[:, part] = savgol_filter(
-                spectra.values[:, part], self.window, self.order, self.derivative, spacing
-            )
+            points, given, own = spectra.axis[part], spectra.values[:, part], values[:, part]
+            own[:, :half] = given[:, : self.window] @ weights[:half].T
+            own[:, len(points) - half :] = given[:, -self.window :] @ weights[half + 1 :].T
+            own /= ((points[-1] - points[0]) / (len(points) - 1)) ** self.derivative
+        values = frozen(flat).reshape(spectra.shape)
         if self.derivative == 0:
             return spectra.replace(values=values)
         return _processed(spectra, values, self._result_name())
+
+    def _weights(self) -> np.ndarray:
+        """Row i turns a window's values into the fitted polynomial's derivative at its point i."""
+        places = np.linspace(-1, 1, self.window)
+        fit = np.linalg.pinv(legendre.legvander(places, self.order))
+        slopes = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
+        return legendre.legvander(places, self.order - self.derivative) @ slopes
 
 
 class SNV(Step):
@@ -106,17 +117,20 @@ class SNV(Step):
         return "SNV"
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        values = spectra.values - spectra.values.mean(axis=1, keepdims=True)
-        values /= _deviations(spectra, "SNV")[:, None]
+        values, deviations = _centred(spectra, "SNV")
+        values /= deviations[:, None]
         return _processed(spectra, values, "SNV")
 
 
-def _deviations(spectra: Spectra, step: str) -> np.ndarray:
-    deviations = spectra.values.std(axis=1, ddof=1)
+def _centred(spectra: Spectra, step: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each spectrum less its mean, and its standard deviation. A flat one is an error."""
+    means = spectra.values.mean(axis=1)
+    centred = spectra.values - means[:, None]
+    deviations = np.sqrt(np.vecdot(centred, centred) / (len(spectra.axis) - 1))
     # A derivative turns a flat spectrum into rounding noise, which only the others show up.
-    floor = 1e-12 * np.abs(spectra.values).max(axis=1) + 1e-10 * np.median(deviations)
+    floor = 1e-12 * np.abs(means) + 1e-10 * np.median(deviations)
     _refuse_any(deviations <= floor, spectra, f"is flat, so {step} cannot scale it")
-    return deviations
+    return centred, deviations
 
 
 class MSC(Step):
@@ -128,18 +142,18 @@ class MSC(Step):
     def describe(self) -> str:
         return "MSC"
 
-    def _fit(self, spectra: Spectra) -> None:
-        _deviations(spectra, "MSC")
+    def _fit(self, spectra: Spectra) -> Spectra:
         self.reference_ = spectra.values.mean(axis=0)
+        return self._apply(spectra)  # which refuses spectra that would spoil the reference
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        _deviations(spectra, "MSC")
+        values, _ = _centred(spectra, "MSC")
         reference = self.reference_ - self.reference_.mean()
-        centred = spectra.values - spectra.values.mean(axis=1, keepdims=True)
-        agreement = centred @ reference
+        agreement = np.vecdot(values, reference)
         _refuse_any(agreement <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
-        slopes = agreement / (reference @ reference)
-        return _processed(spectra, centred / slopes[:, None] + self.reference_.mean(), "MSC")
+        values *= (reference @ reference / agreement)[:, None]
+        values += self.reference_.mean()
+        return _processed(spectra, values, "MSC")
 
 
 class Detrend(Step):
@@ -160,5 +174,5 @@ class Detrend(Step):
 
     def _apply(self, spectra: Spectra) -> Spectra:
         scaled = np.interp(spectra.axis, spectra.axis[[0, -1]], [-1, 1])
-        basis, _ = np.linalg.qr(np.polynomial.legendre.legvander(scaled, self.degree))
+        basis, _ = np.linalg.qr(legendre.legvander(scaled, self.degree))
         return _processed(spectra, spectra.values - spectra.values @ basis @ basis.T, "detrending")
