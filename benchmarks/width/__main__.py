@@ -30,7 +30,7 @@ NOT_CALLED = {"Comparison", "MapQuality", "Samples", "Transport"}  # results of 
 def seconds(*calls):
     """Each call's best time. They take turns, so that a busy moment hits them alike."""
     times = [[] for _ in calls]
-    for _ in range(7):
+    for _ in range(40):
         for call, own in zip(calls, times, strict=True):
             if sum(own) < 0.4 or (len(own) == 1 and own[0] < 2.5):
                 start = time.perf_counter()

@@ -1,5 +1,7 @@
 """Maps, their scores and their pictures."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 from cases import case, table
@@ -104,14 +106,20 @@ for kind in "heavy-tailed", "wide":
 
 
 def compare_by_hand(x, labels):
-    for method in decomposition.PCA(2), manifold.TSNE():
-        y = method.fit_transform(x)
+    """Two tuned classifiers where ours has three, and one map where ours fits one for each fold."""
+    maps = [method.fit_transform(x) for method in (decomposition.PCA(2), manifold.TSNE())]
+    for y in maps:
         manifold.trustworthiness(x, y)
-        for classifier in neighbors.KNeighborsClassifier(), svm.SVC():
-            model_selection.cross_val_score(classifier, y, labels, cv=4)
+    grids = [
+        (neighbors.KNeighborsClassifier(), {"n_neighbors": [1, 3, 5, 9]}),
+        (svm.SVC(), {"C": [0.1, 1, 10, 100, 1000]}),
+    ]
+    for rows, grid in itertools.product([x, *maps], grids):
+        tuned = model_selection.GridSearchCV(*grid, cv=4)
+        model_selection.cross_val_score(tuned, rows, labels, cv=4)
 
 
-@case("compare", "DataFrame", "PCA, TSNE and cross_val_score", (200, 1000), grows=True)
+@case("compare", "DataFrame", "PCA, TSNE and nested searches", (200, 1000), grows=True)
 def comparison(n):
     x, labels = table("DataFrame", n), np.arange(n) % 12
     options = {"methods": ["pca", "tsne"], "dims": [2]}

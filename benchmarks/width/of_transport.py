@@ -138,7 +138,7 @@ def sliced(n):
     return ours, backward(lambda x, y: pot().wasserstein_1d(x.T, y.T, p=2).sqrt(), x, y)
 
 
-@case("WassersteinLoss", "30 classes", "POT's solve_batch", (16, 2000), grows=True)
+@case("WassersteinLoss", "30 classes", "a loop of matrix products", (16, 2000), grows=True)
 def histograms(n):
     import torch
 
@@ -148,9 +148,14 @@ def histograms(n):
     logits, target = torch.randn(n, 30, requires_grad=True), torch.tensor(weights(n, 30)).float()
 
     def peer(logits, target):
-        a, M = logits.softmax(1), loss.cost.expand(n, -1, -1)
-        options = {"tol": 1e-4, "method": "sinkhorn", "grad": "autodiff"}
-        return pot().solve_batch(M, loss.reg, a, target, **options).value_linear
+        a, kernel, v = logits.softmax(1), (-loss.cost / loss.reg).exp(), target
+        error = 1
+        while error > 1e-4:
+            for _ in range(10):
+                u = a / (v @ kernel.T)
+                v = target / (u @ kernel)
+            error = (u * (v @ kernel.T) - a).abs().sum(1).max()
+        return ((u @ (kernel * loss.cost)) * v).sum(1)
 
     return backward(loss, logits, target), backward(peer, logits, target)
 

@@ -6,7 +6,6 @@ from torch.autograd import gradcheck
 import wassermap as wm
 
 METRICS = ["sqeuclidean", "euclidean", "cityblock", "cosine"]
-TIGHT = {"tol": 1e-12}
 
 
 def uneven(*shape, seed=0):
@@ -35,7 +34,7 @@ def test_gradcheck_in_costs_and_weights(fast_tensor, batches, reg):
     ]
 
     def solve(M, a, b):  # the mass varies too
-        return outputs(wm.solve(M, a, unit(b) * a.sum(-1, keepdim=True), reg=reg, **TIGHT), reg)
+        return outputs(wm.solve(M, a, unit(b) * a.sum(-1, keepdim=True), reg=reg), reg)
 
     assert gradcheck(solve, inputs, fast_mode=fast_tensor.name != "cpu", nondet_tol=1e-12)
 
@@ -46,7 +45,7 @@ def test_gradcheck_with_one_side_uniform(fast_tensor, side, reg):
     M = fast_tensor(uneven(4, 4, seed=1))
 
     def solve(weights):
-        return outputs(wm.solve(M, **{side: weights}, reg=reg, **TIGHT), reg)
+        return outputs(wm.solve(M, **{side: weights}, reg=reg), reg)
 
     assert gradcheck(solve, fast_tensor(uneven(4), grad=True), nondet_tol=1e-12)
 
@@ -61,9 +60,7 @@ def test_gradcheck_in_points(fast_tensor, metric, dims, reg):
     ]
 
     def solve(x, y, a, b):
-        return outputs(
-            wm.solve_sample(x, y, unit(a), unit(b), metric=metric, reg=reg, **TIGHT), reg
-        )
+        return outputs(wm.solve_sample(x, y, unit(a), unit(b), metric=metric, reg=reg), reg)
 
     assert gradcheck(solve, inputs, fast_mode=True, nondet_tol=1e-12)
 

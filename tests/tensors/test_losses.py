@@ -43,7 +43,7 @@ def test_ignored_samples_do_not_count():
 
 
 def test_gradcheck_with_a_learnt_cost():
-    loss = WassersteinLoss(torch.nn.Parameter(random(4, 5)), logits=True, reg=0.1, tol=1e-12)
+    loss = WassersteinLoss(torch.nn.Parameter(random(4, 5)), logits=True, reg=0.1)
     inputs = [random(2, 4).requires_grad_(), random(2, 5, seed=1).requires_grad_(), loss.cost]
     assert list(loss.parameters()) == [loss.cost]
     assert gradcheck(lambda logits, target, _: loss(logits, target), inputs)
@@ -113,12 +113,11 @@ def test_the_divergence_is_its_definition(weighted):
 @pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cityblock", "cosine"])
 @pytest.mark.parametrize("reg", [None, 0.0, 0.1])
 def test_gradcheck_of_the_divergence(fast_tensor, metric, reg):
-    loss = SinkhornDivergence(reg=reg, metric=metric, tol=1e-11)
+    loss = SinkhornDivergence(reg=reg, metric=metric)
     shapes = (2, 3, 2), (4, 2), (3,)
     inputs = [
         fast_tensor(random(*shape, seed=seed), grad=True) for seed, shape in enumerate(shapes)
     ]
-    # An exact plan from a cloud to itself has a kink in each side's weights, but not in both.
     assert gradcheck(loss, inputs, fast_mode=True, nondet_tol=1e-10)
 
 

@@ -53,7 +53,8 @@ class TransportTerm:
         moments[:, dims] = 1
         self._cells = _MapCells(starts, in_cell.indices, counts, moments)
         self._workers = workers
-        self._chunk = -(-n // min(2 + n // 1024 * 2, 64))
+        # Few rows are not worth waking a thread for.
+        self._chunk = n if n < 1024 else -(-n // min(2 + n // 1024 * 2, 64))
         self.interval = 2 * 2 ** sum(n > size * len(sizes) for size in (12, 100))
 
     def evaluate(self, y: Floats, steps: int, with_value: bool) -> tuple[Floats, float]:

@@ -15,6 +15,7 @@ from wassermap.transport.tensors import flows, operators
 from wassermap.transport.tensors.problem import Outputs, Problem, as_clouds, as_tensors
 
 MOST_PLAN_ENTRIES = 2**30
+_TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
 
 
 def solved(
@@ -23,7 +24,10 @@ def solved(
 ) -> tuple[Problem, Outputs, torch.dtype]:  # fmt: skip
     """The outputs in working precision, and the dtype that the user expects."""
     (*sides, a, b), dtype = as_tensors(costs, a, b)
-    options = checked_options(reg, tol, max_iter, n_jobs, sides[0].dtype == torch.float64)
+    is_double = sides[0].dtype == torch.float64
+    needs_gradient = any(own is not None and own.requires_grad for own in (*sides, a, b))
+    tol = _TOL_FOR_DIFFERENCES if tol is None and is_double and needs_gradient else tol
+    options = checked_options(reg, tol, max_iter, n_jobs, is_double)
     first, second = as_clouds(*sides) if len(sides) == 2 else (sides[0], None)
     problem = Problem(first, second, a, b, metric, *options)
     return problem, Outputs(*operators.solve(*problem)), dtype

@@ -136,8 +136,8 @@ def _solve_hessian(
 @triton.jit
 def _anneal(
     matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, logs_a, logs_b, shifts,
-    n_iter, last_reg: tl.float64, last_tol: tl.float64, early_tol: tl.float64, patience, most_cg_steps,
-    budget, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    n_iter, last_reg: tl.float64, last_tol: tl.float64, early_tol: tl.float64, patience,
+    most_cg_steps, budget, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
     is_row, is_column, at_i, at_j = i < n, j < m, t * n + i, t * m + j
