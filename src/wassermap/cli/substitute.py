@@ -53,9 +53,10 @@ def substitute(
     """
     import wassermap as wm
     from wassermap.io.write import TABLE_ENDINGS
+    from wassermap.library.library import Library
     from wassermap.report.findings_text import search_notes, search_text
 
-    library = wm.Library.load(file)
+    library = Library.load(file)
     scans = _scans_named(targets, list(library.spectra.ids))
     if scans is None and reading:
         raise InputError(

@@ -1,6 +1,7 @@
 """KNN, SVM and PLS-DA, as scikit-learn classifiers that also work on very few samples."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.svm import SVC
 
 from wassermap.errors import InputError
 from wassermap.evaluate.splits import grouped_folds
+from wassermap.threads import Workers, single_blas_thread
 
 CLASSIFIERS = {"knn": "KNN", "svm": "SVM", "plsda": "PLS-DA"}
 
@@ -21,6 +23,13 @@ def make_classifier(name: str) -> "Classifier":
     if name not in CLASSIFIERS:
         raise InputError(f"There is no classifier '{name}'. Use one of: {', '.join(CLASSIFIERS)}.")
     return {"knn": KNN, "svm": SVM, "plsda": PLSDA}[name]()
+
+
+def fit_each(fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`fit` of each item, on all cores."""
+    # Warning filters are global, so threads that set them could leave them changed.
+    with single_blas_thread(), warnings.catch_warnings():
+        return Workers().map(fit, items)
 
 
 def fit_pls(X: np.ndarray, Y: np.ndarray, most: int) -> PLSRegression:

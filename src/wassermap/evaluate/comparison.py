@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.base import clone
 from wassermap.arrays import Floats, Ints
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
+from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
 from wassermap.evaluate.splits import grouped_folds
 from wassermap.evaluate.verdict import verdict
@@ -194,19 +195,22 @@ class _Trial:
         return min(self.rows.shape[1], *(len(fitted) - 1 for fitted, _ in self.folds))
 
     def scores(self, name: str, estimator: Any, dims: int) -> list[tuple[Any, ...]]:
-        results = []
-        for fold, (fitted, held) in enumerate(self.folds):
+        mapped = []
+        for fitted, held in self.folds:
             known, unknown = self.rows[fitted], self.rows[held]
             if estimator is not None:
                 mapper = clone(estimator)
                 known, unknown = mapper.fit_transform(known), mapper.transform(unknown)
-            for key, title in CLASSIFIERS.items():
-                classifier = make_classifier(key).fit(
-                    known, self.classes[fitted], self.groups[fitted]
-                )
-                right = np.mean(classifier.predict(unknown) == self.classes[held])
-                results.append((name, dims, title, fold, right, len(held)))
-        return results
+            mapped.append((known, unknown))
+
+        def score(task: tuple[int, str]) -> tuple[Any, ...]:
+            fold, key = task
+            (fitted, held), (known, unknown) = self.folds[fold], mapped[fold]
+            classifier = make_classifier(key).fit(known, self.classes[fitted], self.groups[fitted])
+            right = np.mean(classifier.predict(unknown) == self.classes[held])
+            return name, dims, CLASSIFIERS[key], fold, right, len(held)
+
+        return fit_each(score, list(product(range(len(self.folds)), CLASSIFIERS)))
 
 
 def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:

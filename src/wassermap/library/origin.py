@@ -1,6 +1,5 @@
 """Which class a new scan belongs to, or that it belongs to none."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.base import clone
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.evaluate.classifiers import CLASSIFIERS, make_classifier
+from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
 from wassermap.evaluate.splits import grouped_folds
 from wassermap.library.limits import upper_limit
 from wassermap.library.lots import Lots, spread_out
@@ -18,7 +17,6 @@ from wassermap.library.storage import Contents
 from wassermap.library.targets import features_of
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
-from wassermap.threads import Workers, single_blas_thread
 
 NONE_OF_THESE = "none of these"
 _MOST_LOTS, _LEAST_KEPT = 2000, 50  # lots to learn from, in all and for each class
@@ -79,12 +77,10 @@ class LotClassifier:
             return _Model(library.fit.recipe, method, lots[own], classes[own], groups[own])
 
         folds = grouped_folds(groups, classes=classes)
-        # Warning filters are global, so threads that set them could leave them changed.
-        with single_blas_thread(), warnings.catch_warnings():
-            model, *models = Workers().map(model_of, [slice(None), *(own for own, _ in folds)])
-            given, distances = classes.copy(), np.empty(len(rows))
-            for blind, (_, held) in zip(models, folds, strict=True):
-                given[held], distances[held] = blind.predict(lots[held])
+        model, *models = fit_each(model_of, [slice(None), *(fitted for fitted, _ in folds)])
+        given, distances = classes.copy(), np.empty(len(rows))
+        for blind, (_, held) in zip(models, folds, strict=True):
+            given[held], distances[held] = blind.predict(lots[held])
         names = sorted(set(classes))
         counts = pd.crosstab(classes, given, rownames=["true"], colnames=["given"])
         confusion = counts.reindex(index=names, columns=names, fill_value=0)

@@ -8,7 +8,7 @@ from wassermap.errors import InputError
 
 MAX_POINTS = 2_000_000
 MAX_VALUES = 1_000_000_000
-_VALUES_IN_CACHE = 2**16
+VALUES_IN_CACHE = 2**16
 
 
 def same_axis(first: np.ndarray, second: np.ndarray) -> bool:
@@ -70,7 +70,7 @@ def interpolate(values: np.ndarray, axis: np.ndarray, points: np.ndarray) -> np.
 
     check_size(len(values), len(points), "Resampling")
     result = np.empty((len(values), len(points)))
-    rows = max(16, _VALUES_IN_CACHE // len(axis))
+    rows = max(16, VALUES_IN_CACHE // len(axis))
     for part in segments(axis):
         known = axis[part]
         if len(known) == 1:

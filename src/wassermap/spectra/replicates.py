@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.spectra.axis import VALUES_IN_CACHE
 from wassermap.spectra.metadata import SCAN_MARKS, text_ids
 from wassermap.spectra.wording import listing
 
 DISAGREEMENT_LIMIT = 5.0
 _MAX_SIBLINGS = 12  # keeps the work linear when one ID has thousands of scans
-_VALUES_AT_ONCE = 2**16
 
 
 def lot_ids(ids: np.ndarray, pattern: str) -> np.ndarray:
@@ -64,7 +64,7 @@ def _batches(groups: list[np.ndarray], width: int) -> Iterator[tuple[np.ndarray,
     """The positions of some groups of one size, and their rows as a matrix."""
     sizes = np.array([len(rows) for rows in groups])
     for size in np.unique(sizes):
-        alike, step = np.flatnonzero(sizes == size), max(1, _VALUES_AT_ONCE // (size * width))
+        alike, step = np.flatnonzero(sizes == size), max(1, VALUES_IN_CACHE // (size * width))
         for start in range(0, len(alike), step):
             lots = alike[start : start + step]
             yield lots, np.array([groups[lot] for lot in lots])

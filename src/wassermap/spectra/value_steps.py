@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from wassermap.errors import InputError
-from wassermap.spectra.axis import segments
+from wassermap.spectra.axis import VALUES_IN_CACHE, segments
 from wassermap.spectra.axis_steps import even_axis
 from wassermap.spectra.combine import to_absorbance
 from wassermap.spectra.spectra import Spectra, frozen
@@ -89,17 +89,19 @@ class SavitzkyGolay(Step):
 
     def _apply(self, spectra: Spectra) -> Spectra:
         weights, half = self._weights(), self.window // 2
-        # One pass over all rows, end to end. Windows that straddle an end are replaced below.
-        flat = np.correlate(spectra.values.ravel(), weights[half], "same")
-        values = flat.reshape(spectra.shape)
+        values = np.empty(spectra.shape)
+        step = max(1, VALUES_IN_CACHE // len(spectra.axis))
+        for start in range(0, len(values), step):
+            # Rows are filtered end to end. Windows that straddle an end are replaced below.
+            rows = spectra.values[start : start + step].ravel()
+            values[start : start + step].reshape(-1)[:] = np.correlate(rows, weights[half], "same")
         for part in segments(spectra.axis):
             points, given, own = spectra.axis[part], spectra.values[:, part], values[:, part]
             own[:, :half] = given[:, : self.window] @ weights[:half].T
             own[:, len(points) - half :] = given[:, -self.window :] @ weights[half + 1 :].T
             own /= ((points[-1] - points[0]) / (len(points) - 1)) ** self.derivative
-        values = frozen(flat).reshape(spectra.shape)
         if self.derivative == 0:
-            return spectra.replace(values=values)
+            return spectra.replace(values=frozen(values))
         return _processed(spectra, values, self._result_name())
 
     def _weights(self) -> np.ndarray:
