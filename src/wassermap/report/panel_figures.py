@@ -75,7 +75,8 @@ def map_figure(
     ax = figure.subplots()
     size, shades = np.clip(4000 / len(lots), 4, 24), np.array(fills)
     for fill in dict.fromkeys(fills):  # dots of one colour share their style in the SVG
-        ax.scatter(*lots[shades == fill, :2].T, color=fill, s=size, alpha=0.45, linewidths=0)
+        x, y = lots[shades == fill, :2].T
+        ax.scatter(x, y, color=fill, s=size, alpha=0.45, linewidths=0)
     if len(hits):
         # Hits crowd round the target, so their numbers stand on a circle, each on its own side.
         centre = hits.mean(axis=0) if target is None else target
