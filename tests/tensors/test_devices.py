@@ -137,12 +137,12 @@ def test_a_stalled_solve_is_finished_on_the_cpu(device_tensor, monkeypatch):
     monkeypatch.setattr(
         on_device.steps, "_converge", lambda gibbs, *_: (gibbs.scaled(gibbs.log_b), 0)
     )
-    given = np.random.default_rng(0).random((8, 8))
+    given = np.float32(np.random.default_rng(0).random((8, 11)))
     M = device_tensor(given, torch.float32, grad=True)
-    result = wm.solve(M, reg=0.01)
+    result = wm.solve(M, reg=1e-6)  # float32 passes could not rebuild this plan
     result.objective.backward()
     for plan in result.plan.detach(), M.grad:
-        np.testing.assert_allclose(plan.cpu(), wm.solve(given, reg=0.01).plan, atol=1e-4)
+        np.testing.assert_allclose(plan.cpu(), wm.solve(given, reg=1e-6).plan, atol=1e-4)
 
 
 def test_the_kernels_compile_for_gpus(tmp_path):

@@ -8,6 +8,7 @@ from torch import Tensor
 from wassermap.errors import InputError
 from wassermap.nn.base import RELATIVE_REG, TransportLoss
 from wassermap.transport.problem import place, real_array
+from wassermap.transport.tensors.operators import waiting_operator
 from wassermap.transport.tensors.problem import as_array, result_dtype
 
 
@@ -109,7 +110,7 @@ def _shares(histograms: Tensor, name: str) -> Tensor:
 
 
 # The checks are operators whose results are used, so that a compiled model keeps them.
-@torch.library.custom_op("wassermap::zero_if_sound", mutates_args=())
+@waiting_operator("zero_if_sound")
 def _zero_if_sound(histograms: Tensor, totals: Tensor, name: str) -> Tensor:
     has_mass = (totals > 0) & (totals < torch.inf)
     if histograms.numel() and not (has_mass.all() & (histograms.min() >= 0)):
@@ -126,7 +127,7 @@ def _zero_if_sound(histograms: Tensor, totals: Tensor, name: str) -> Tensor:
     return totals.new_zeros(())
 
 
-@torch.library.custom_op("wassermap::checked_classes", mutates_args=())
+@waiting_operator("checked_classes")
 def _checked_classes(classes: Tensor, count: int) -> Tensor:
     if (is_outside := (classes < 0) | (classes >= count)).any():
         raise InputError(

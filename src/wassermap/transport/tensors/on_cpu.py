@@ -35,13 +35,14 @@ def solve(problem: Problem) -> Outputs:
     def shaped(values: Any) -> Tensor:
         return _like(values.reshape(batch.marginals.batch + values.shape[1:]), problem.first)
 
+    by_numba = torch.ones((), dtype=torch.bool, device="cpu")
     figures = answers.cost, answers.objective, answers.f, answers.g, converged, answers.error
-    return Outputs._make([*map(shaped, (*figures, answers.n_iter)), state])
+    return Outputs._make([*map(shaped, (*figures, answers.n_iter)), state, by_numba])
 
 
 def plan(problem: Problem, state: Tensor) -> Tensor:
     g, workers = _potentials(problem, state)[1], Workers(_threads(problem))
-    return torch.from_numpy(EntropicPlans(_batch(problem), g, problem.reg, workers).dense())
+    return _like(EntropicPlans(_batch(problem), g, problem.reg, workers).dense(), problem.first)
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:

@@ -1,8 +1,8 @@
 """Entropic transport and its gradients on the tensors' own device.
 
-CPU tensors come here only if they suit `products`.
 Input that looks wrong, and a problem that stalls, go to the CPU solver: that one knows how to
-name the fault, to tell an infeasible problem from a slow one, and to finish in float64.
+name the fault, to tell an infeasible problem from a slow one, and to finish in float64. CPU
+tensors come here only if they suit `products`.
 """
 
 import math
@@ -35,7 +35,7 @@ def serves(device: torch.device) -> bool:
 @cache
 def kernels_for(device: torch.device) -> ModuleType | None:
     """The Triton kernels, where they can run."""
-    if device.type != "cuda" or find_spec("triton") is None:
+    if device.type != "cuda" or torch.version.hip or find_spec("triton") is None:
         return None
     is_recent = torch.cuda.get_device_capability(device) >= (8, 0)
     return import_module("wassermap.transport.tensors.kernels") if is_recent else None
@@ -118,7 +118,8 @@ def _measured(
     state = torch.cat([gibbs.row_base, gibbs.base, row_shift, shift], 1).unflatten(1, (2, -1))
     figures = mass * cost, mass * (cost + reg * entropy + lift), f, g, converged, error, n_iter
     shaped = (own.reshape(problem.batch + own.shape[1:]) for own in figures)
-    return Outputs._make([*shaped, state]), is_sound
+    by_numba = torch.zeros((), dtype=torch.bool, device="cpu")
+    return Outputs._make([*shaped, state, by_numba]), is_sound
 
 
 def _is_well_formed(problem: Problem) -> bool:

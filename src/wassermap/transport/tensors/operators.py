@@ -19,16 +19,23 @@ _PROBLEM = (
     "Tensor first, Tensor? second, Tensor? a, Tensor? b, str metric, float reg, float tol, "
     "int budget, int? n_jobs"
 )
+_SOLUTION = "Tensor state, Tensor by_numba, Tensor f, Tensor g"
 _UPSTREAM = "Tensor? on_cost, Tensor? on_objective, Tensor? on_plan, bool[] needs"
 _FIELDS = len(Problem._fields)
 
 
-def _solver(problem: Problem, needs_entries: bool) -> ModuleType:
-    """Matrix products help only where no single entry of the plan is needed."""
+def _solver(problem: Problem, needs_entries: bool, by_numba: bool = False) -> ModuleType:
+    if by_numba or not problem.reg:
+        return on_cpu
+    # Matrix products help only where no single entry of the plan is needed.
     is_served = on_device.serves(problem.first.device)
-    if problem.reg and (is_served or (not needs_entries and products.suit(problem))):
-        return on_device
-    return on_cpu
+    return on_device if is_served or (not needs_entries and products.suit(problem)) else on_cpu
+
+
+def waiting_operator(name: str, schema: str | None = None) -> Any:
+    """Declares an operator that waits for its device, which a CUDA graph cannot record."""
+    options: Any = {"mutates_args": (), "schema": schema, "tags": torch.Tag.cudagraph_unsafe}
+    return torch.library.custom_op(f"wassermap::{name}", **options)
 
 
 def _operator(name: str, more: str, results: int) -> Any:
@@ -40,7 +47,7 @@ def _operator(name: str, more: str, results: int) -> Any:
             with torch.autocast(arguments[0].device.type, enabled=False):
                 return function(Problem(*arguments[:_FIELDS]), *arguments[_FIELDS:])
 
-        return torch.library.custom_op(f"wassermap::{name}", run, mutates_args=(), schema=schema)
+        return waiting_operator(name, schema)(run)
 
     return declare
 
@@ -50,14 +57,14 @@ def solve(problem: Problem) -> tuple[Tensor, ...]:
     return tuple(output.contiguous() for output in _solver(problem, False).solve(problem))
 
 
-@_operator("plan", ", Tensor state, Tensor f, Tensor g", 1)
-def plan(problem: Problem, state: Tensor, f: Tensor, g: Tensor) -> Tensor:
-    return _solver(problem, True).plan(problem, state)
+@_operator("plan", f", {_SOLUTION}", 1)
+def plan(problem: Problem, state: Tensor, by_numba: Tensor, f: Tensor, g: Tensor) -> Tensor:
+    return _solver(problem, True, bool(by_numba)).plan(problem, state)
 
 
-@_operator("gradients", f", Tensor state, Tensor f, Tensor g, {_UPSTREAM}", 4)
+@_operator("gradients", f", {_SOLUTION}, {_UPSTREAM}", 4)
 def _gradients(
-    problem: Problem, state: Tensor, f: Tensor, g: Tensor, on_cost: Tensor | None,
+    problem: Problem, state: Tensor, by_numba: Tensor, f: Tensor, g: Tensor, on_cost: Tensor | None,
     on_objective: Tensor | None, on_plan: Tensor | None, needs: list[bool],
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """The gradients in the problem's four tensors; empty ones where they are not needed."""
@@ -71,7 +78,7 @@ def _gradients(
     upstream = Upstream(direct, on_cost, on_plan, needs[0] or needs[1], needs[2] or needs[3])
     is_implicit = on_cost is not None or on_plan is not None
     if problem.reg and (is_implicit or upstream.needs_costs):
-        solver = _solver(problem, upstream.needs_costs or on_plan is not None)
+        solver = _solver(problem, upstream.needs_costs or on_plan is not None, bool(by_numba))
         found = solver.gradients(problem, state, upstream)
     else:
         in_costs = flows.gradients(problem, state, direct) if upstream.needs_costs else ()
@@ -117,7 +124,8 @@ def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
         state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
     converged, n_iter = new(batch, dtype=torch.bool), new(batch, dtype=torch.int64)
     f, g = new((*batch, n)), new((*batch, m))
-    return new(batch), new(batch), f, g, converged, new(batch), n_iter, state
+    by_numba = new((), dtype=torch.bool, device="cpu")
+    return new(batch), new(batch), f, g, converged, new(batch), n_iter, state, by_numba
 
 
 @_gradients.register_fake
@@ -141,7 +149,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], *solution: Tensor) -> None:
 def _remember_solve(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     outputs = Outputs(*output)
     ctx.mark_non_differentiable(*outputs[2:])
-    _remember(ctx, inputs, outputs.state, outputs.f, outputs.g)
+    _remember(ctx, inputs, *outputs.solution)
 
 
 def _remember_plan(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

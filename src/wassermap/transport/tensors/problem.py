@@ -53,6 +53,12 @@ class Outputs(NamedTuple):
     # Of shape (items, layers, n + m): the bases and the shifts of `passes`, at unit mass; or an
     # exact plan's three `Flows`, in float64 on the CPU.
     state: Tensor
+    by_numba: Tensor  # a flag on the CPU. Such a state is finer than float32 passes can follow
+
+    @property
+    def solution(self) -> tuple[Tensor, ...]:
+        """What the plan and the gradients are made from."""
+        return self.state, self.by_numba, self.f, self.g
 
 
 class Upstream(NamedTuple):

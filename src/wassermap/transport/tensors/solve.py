@@ -76,7 +76,7 @@ class _EntropicPlans:
             self._version = first._version
         copies = (None if tensor is None else tensor.clone() for tensor in problem[1:4])
         self._problem = Problem._make([first, *copies, *problem[4:]])
-        self._solution, self._dtype = (outputs.state, outputs.f, outputs.g), dtype
+        self._solution, self._dtype = outputs.solution, dtype
         self._has_gradient = torch.is_grad_enabled()
 
     def plan(self) -> Tensor:
