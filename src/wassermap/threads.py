@@ -14,8 +14,6 @@ from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
-import joblib
-import numba
 from threadpoolctl import ThreadpoolController
 
 from wassermap.errors import InputError
@@ -40,6 +38,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     A kernel returns numbers only. Handing back an array or a named tuple runs Python code inside
     Numba's wrapper, which crashes the process if a Ctrl-C is waiting.
     """
+    import numba  # slow, and the pool alone does not need it
+
     try:
         return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install folder nor the user's cache is writable
@@ -48,6 +48,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper that only kernels call, and that allocates nothing."""
+    import numba
+
     return numba.njit(function, **HELPER_OPTIONS)
 
 
@@ -63,8 +65,14 @@ _reset()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset)  # a child inherits the pool without its threads
 
-_cores = cache(joblib.cpu_count)
 _blas = cache(ThreadpoolController)
+
+
+@cache
+def _cores() -> int:
+    import joblib  # slow, and a given `n_jobs` does not need it
+
+    return joblib.cpu_count()
 
 
 @contextmanager

@@ -137,3 +137,12 @@ def test_a_shifted_line_is_its_shift_away(p):
 def test_bad_lines_are_named(arguments, message):
     with pytest.raises(wm.InputError, match=message):
         wm.wasserstein_1d(**{"x": [0, 1], "y": [2]} | arguments)
+
+
+@pytest.mark.parametrize("reg", [1.0, 0.02, 1e-4])
+def test_a_cloud_against_itself_takes_few_passes(reg, assert_solved):
+    rng = np.random.default_rng(0)
+    x, a = rng.normal(size=(600, 2)), rng.random(600) * (np.arange(600) % 5 > 0)
+    result = wm.solve_sample(x, x.copy(), a, a, reg=reg)
+    assert_solved(result, np.square(x[:, None] - x).sum(axis=2), a, a, reg)
+    assert result.n_iter <= 40

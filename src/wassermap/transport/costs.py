@@ -29,6 +29,10 @@ class Costs(Protocol):
     is_held: bool  # whether an item's matrix may exist as a whole
     input_batches: dict[str, Shape]
 
+    @property
+    def are_mutual(self) -> bool:
+        """Whether the costs are known to be those between a cloud and itself."""
+
     def arrange(self, batch: Shape) -> None:
         """Learn the shape of the whole batch."""
 
@@ -66,7 +70,7 @@ class HeldRows:
 
 
 class MatrixCosts:
-    is_held = True
+    is_held, are_mutual = True, False
 
     def __init__(self, given: Any) -> None:
         matrices = real_array(given, "M")
@@ -151,6 +155,10 @@ class PointCosts:
         if self._needs_centre and len({side.shape[:-2] for side in self._given}) == 1:
             centre(*self._given)
             self._needs_centre = False
+
+    @property
+    def are_mutual(self) -> bool:
+        return np.array_equal(*self._given)
 
     def arrange(self, batch: Shape) -> None:
         self._of_item = [item_index(side.shape[:-2], batch) for side in self._given]

@@ -21,6 +21,7 @@ from wassermap.transport.newton import USED_COSTS, SmallKernel, anneal
 from wassermap.transport.survey import Survey, survey, survey_rows
 from wassermap.transport.sweep import Blocks, CostRows, sweep
 
+_MUTUAL_STEPS = 5
 _FLOAT32_REACHES = 5e-7
 AIM = 0.8  # of the tolerance, which leaves room for rounding and truncation
 _NEGLIGIBLE = 1e-3  # of the tolerance: the total of the columns that are filled in afterwards
@@ -91,17 +92,32 @@ def _solve_large(
     answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
     if answers.status[t]:
         return
+    spread, has_time = found.spread, not careful and budget > 2 * _MUTUAL_STEPS
+    if has_time and batch.costs.are_mutual and np.array_equal(a, b):
+        g[: len(b)], spread = _mutual_start(costs, a, reg, workers), 0.0
+        answers.n_iter[t] += _MUTUAL_STEPS
     gibbs = LargeKernel(costs, dtype, workers, room=plans)  # fresh memory is slow to touch
     kept, budget_left = kept_weights(b, tol), int(budget - answers.n_iter[t])
-    answers.n_iter[t] += anneal(
-        gibbs, a, kept, g, found.spread, reg, AIM * tol, careful, budget_left
-    )
+    answers.n_iter[t] += anneal(gibbs, a, kept, g, spread, reg, AIM * tol, careful, budget_left)
     del gibbs
     if g[: len(b)].min() == -np.inf:
         fill_left_out(costs, b, potentials_of_rows(costs, a, g, reg, workers), reg, g, workers)
     plan = plans.reshape(-1, len(b))
     cost, received = sweep_plan(costs, a, g, reg, batch.marginals.mass[t], f, plan, workers)
     _record(answers, t, a, b, g, received, cost)
+
+
+def _mutual_start(costs: CostRows, a: Floats, reg: float, workers: Workers) -> Floats:
+    """A start for a cloud against itself, where f = g, in the form that `anneal` takes.
+
+    Averaging g with the f that it gives is quickest just where Sinkhorn's step is slowest: when
+    most mass stays in place.
+    """
+    logs = reg * np.log(np.maximum(a, 1e-300))
+    g = logs / 2
+    for _ in range(_MUTUAL_STEPS):
+        g = (g + potentials_of_rows(costs, a, g, reg, workers)) / 2
+    return g - logs
 
 
 def sweep_plan(

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, aligned_empty
 from wassermap.errors import InputError
+from wassermap.lanes import LANES, depth_of, full_like, load, maximum, store
 from wassermap.threads import kernel
 
 METRICS = ("sqeuclidean", "euclidean", "cityblock", "cosine")
 _PRODUCTS_FROM = 16  # coordinates; with fewer, plain differences are as fast as a matrix product
+_DEPTH, _STRIP = depth_of(2), 256
+_AT_ONCE = len(_DEPTH) * LANES
 _CANCELLED = 1e-5  # a squared distance this far below the squared lengths has lost digits
 
 
@@ -39,7 +42,11 @@ class Cloud:
 
     @cached_property
     def by_axis(self) -> Floats:
-        return np.ascontiguousarray(self.stacked.transpose(0, 2, 1))
+        """Of shape (clouds, coordinates, points), padded to whole vectors."""
+        count, size, dims = self.stacked.shape
+        turned = aligned_empty((count, dims, -(-size // _AT_ONCE) * _AT_ONCE), np.float64)
+        turned[..., :size], turned[..., size:] = self.stacked.transpose(0, 2, 1), 0
+        return turned
 
     @cached_property
     def squared_lengths(self) -> Floats:
@@ -94,14 +101,23 @@ def uses_products(points: Any, metric: str) -> bool:
 
 @kernel
 def _from_differences(x: Floats, y_by_axis: Floats, absolute: bool, out: Floats) -> None:
-    for t in range(len(x)):
-        for i in range(x.shape[1]):
-            row = out[t, i]
-            for axis in range(x.shape[2]):
-                own, others = x[t, i, axis], y_by_axis[t, axis]
-                for j in range(len(row)):
-                    gap = own - others[j]
-                    row[j] = (row[j] if axis else 0) + (abs(gap) if absolute else gap * gap)
+    """A strip of y stays in the cache while the rows pass, and each sum in its register."""
+    (count, n, m), dims, width = out.shape, x.shape[2], y_by_axis.shape[2]
+    strip = np.empty(_STRIP)
+    for t in range(count):
+        for first in range(0, m, _STRIP):
+            length = min(_STRIP, m - first)
+            for i in range(n):
+                for j in range(0, length, _AT_ONCE):
+                    sums = full_like(strip, 0, _DEPTH)
+                    for axis in range(dims):
+                        at = (t * dims + axis) * width + first + j
+                        gaps = load(y_by_axis, at, _DEPTH) - x[t, i, axis]
+                        sums += maximum(gaps, 0 - gaps) if absolute else gaps * gaps
+                    store(strip, j, sums)
+                row = out[t, i, first : first + length]
+                for j in range(length):
+                    row[j] = strip[j]
 
 
 @kernel
