@@ -22,10 +22,10 @@ TOL = 1e-4
 PATIENCE = 100  # a peer is dropped once it takes this many times our time
 
 
-def seconds(call, device):
-    """The best of up to five calls."""
+def seconds(call, device, most=15):
+    """The best of some calls."""
     times = []
-    while len(times) < 5 and sum(times) < 1.5:
+    while len(times) < most and sum(times) < 2:
         start = time.perf_counter()
         call()
         if device == "cuda":
@@ -136,13 +136,12 @@ def race(solve, inputs, reg, limit):
     low, high = 2, 4
     reaches(high)  # compiles
     while True:
-        start = time.perf_counter()
-        error = solve(*inputs, reg, high)[1]
-        if device == "cuda":
-            torch.cuda.synchronize()
-        if time.perf_counter() - start > 2 * limit:
+        # Twice, as fresh memory can make one call ten times slower.
+        if all(
+            seconds(partial(solve, *inputs, reg, high), device, 1) > 2 * limit for _ in range(2)
+        ):
             return None
-        if (error := error()) <= TOL:
+        if (error := solve(*inputs, reg, high)[1]()) <= TOL:
             break
         if error != error:
             return None

@@ -158,7 +158,7 @@ class PointCosts:
 
     @property
     def are_mutual(self) -> bool:
-        return np.array_equal(*self._given)
+        return np.array_equal(self._given[0], self._given[1])
 
     def arrange(self, batch: Shape) -> None:
         self._of_item = [item_index(side.shape[:-2], batch) for side in self._given]
