@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,17 @@ def test_blas_limits_are_left_as_found():
     with single_blas_thread():
         pass
     assert threadpool_info() == before
+
+
+def test_a_task_may_limit_blas_while_its_caller_does():
+    both_run = threading.Barrier(2, timeout=20)
+
+    def task(_):
+        with single_blas_thread():
+            return both_run.wait()
+
+    with single_blas_thread():
+        assert sorted(Workers(2).map(task, [0, 1])) == [0, 1]
 
 
 def test_importing_the_package_loads_nothing_heavy():

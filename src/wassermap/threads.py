@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from numbers import Integral
 from typing import Any
@@ -56,11 +56,12 @@ def inlined(function: Callable[..., Any]) -> Any:
 def _reset() -> None:
     global _pool, _blas_lock
     _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="wassermap")
-    _blas_lock = threading.RLock()
+    _blas_lock = threading.Lock()
 
 
 _pool: ThreadPoolExecutor
-_blas_lock: threading.RLock
+_blas_lock: threading.Lock
+_blas_limit, _blas_users = ExitStack(), 0
 _reset()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset)  # a child inherits the pool without its threads
@@ -78,9 +79,20 @@ def _cores() -> int:
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
     """Keep BLAS on one thread, since its rounding depends on how many it has."""
-    # The limit is global: without the lock, two callers would restore each other's value.
-    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+    # The limit is global: the first caller sets it and the last lifts it. None waits for another,
+    # so a task may ask for it while the thread that started the task holds it.
+    global _blas_users
+    try:
+        with _blas_lock:
+            _blas_users += 1
+            if _blas_users == 1:
+                _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
         yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()
 
 
 class Workers:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from sklearn.datasets import load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
-from wassermap.evaluate.classifiers import CLASSIFIERS, PLSDA, make_classifier
+from wassermap.evaluate.classifiers import CLASSIFIERS, PLSDA, fit_each, make_classifier
 from wassermap.evaluate.splits import grouped_folds
 
 
@@ -45,3 +47,15 @@ def test_plsda_is_pls_on_class_indicators():
     classifier = PLSDA().fit(X[::2], y[::2])
     pls = PLSRegression(classifier.setting_, scale=False).fit(X[::2], np.eye(3)[y[::2]])
     assert np.array_equal(classifier.predict(X[1::2]), pls.predict(X[1::2]).argmax(axis=1))
+
+
+def test_threads_do_not_uncover_each_others_warnings():
+    def warn_as_pls(_):
+        warnings.warn_explicit(
+            "late", UserWarning, "_pls.py", 1, "sklearn.cross_decomposition._pls"
+        )
+
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        fit_each(warn_as_pls, [0, 1])
+    assert not seen

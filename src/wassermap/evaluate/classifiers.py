@@ -27,8 +27,9 @@ def make_classifier(name: str) -> "Classifier":
 
 def fit_each(fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`fit` of each item, on all cores."""
-    # Warning filters are global, so threads that set them could leave them changed.
+    # Warning filters are global. One thread's `fit_pls` could lift another's, or leave its own.
     with single_blas_thread(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn.cross_decomposition")
         return Workers().map(fit, items)
 
 

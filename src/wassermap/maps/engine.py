@@ -39,7 +39,7 @@ from wassermap.threads import Workers
 PURE_LIMIT = 2000
 GAUSSIAN_LIMIT = 20_000
 _GROUP_SIZE = 16
-_CELLS_PER_SAMPLE = 12  # in the transport term; from 10 on, no score of a map changes
+_CELLS_PER_SAMPLE = 12  # in the transport term; more would cost time and improve no score
 _START_SCALE = 0.01
 _EXAGGERATION = 12
 _THINNEST = 0.15  # the coarse map's least spread, over its greatest

@@ -84,16 +84,8 @@ def _standardised(
     """The clouds at a mean cost of one from their centre, and the unit of their former costs."""
 
     def mean(of_x: Tensor, of_y: Tensor) -> Tensor:
-        halves = [
-            values.mean(-2, keepdim=True)
-            if weights is None
-            else (values * (weights / weights.sum(-1, keepdim=True)).to(x.dtype)[..., None]).sum(
-                -2, keepdim=True
-            )
-            for values, weights in ((of_x, a), (of_y, b))
-        ]
         # A flaw must stay in its own place, for the solver to name.
-        return ((halves[0] + halves[1]) / 2).nan_to_num(0, 0, 0)
+        return ((_average(of_x, a) + _average(of_y, b)) / 2).nan_to_num(0, 0, 0)
 
     centre = mean(x, y)
     x, y = x - centre, y - centre
@@ -101,3 +93,10 @@ def _standardised(
     unit = torch.where(unit > 0, unit, 1)
     scale = unit.sqrt() if metric == "sqeuclidean" else unit
     return x / scale, y / scale, unit[..., 0, 0]
+
+
+def _average(values: Tensor, weights: Tensor | None) -> Tensor:
+    if weights is None:
+        return values.mean(-2, keepdim=True)
+    shares = (weights / weights.sum(-1, keepdim=True)).to(values.dtype)
+    return (values * shares[..., None]).sum(-2, keepdim=True)

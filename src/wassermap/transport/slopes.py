@@ -17,9 +17,7 @@ from wassermap.transport.sweep import Blocks, each_share
 # Runs on the calling thread, in order, so that sums do not depend on the thread count.
 Merge = Callable[[], None]
 AddTo = Callable[[Floats, Ints], None]  # adds each item's slopes to its slot of a stack
-AddRows = Callable[
-    [slice, Floats, Floats], None
-]  # adds the slopes of these rows, given their costs
+AddRows = Callable[[slice, Floats, Floats], None]  # adds these rows' slopes, given their costs
 
 _BLOCK = 2**16  # entries that stay in the cache
 
@@ -148,7 +146,6 @@ def collect_small(
         arrays = batch.arrays(items)
         return slopes.of_items(items, arrays[0], partial(add_items, items, arrays))
 
-    for merge in each_share(
-        [slice(at, at + size) for at in range(0, count, size)], of_chunk, workers
-    ):
+    chunks = [slice(at, at + size) for at in range(0, count, size)]
+    for merge in each_share(chunks, of_chunk, workers):
         merge()

@@ -61,9 +61,8 @@ class RowMeans:
             return self(costs, *bases, shift, reg, values, with_logits)
         if values is not None:
             size = values.abs().amax(-1, keepdim=True).clamp_(min=1e-30)
-            of_values = (
-                summed(weights * (values / size).to(self._dtype), self._kernel) / total * size
-            )
+            scaled = (values / size).to(self._dtype)
+            of_values = summed(weights * scaled, self._kernel) / total * size
         if with_logits:
             gained = summed(weights * other.to(self._dtype), self._kernel)
             paid = summed(weights, self._kernel * (self._excess / reg).to(self._dtype))
@@ -72,6 +71,5 @@ class RowMeans:
         return Means(*(mean.to(shift.dtype) for mean in (log_sum, of_values, of_logits)))
 
     def _factors(self, exponents: Tensor) -> Tensor:
-        return (
-            exponents.to(self._dtype).clamp_(min=-_DEPTH[self._dtype]).exp_().mul_(math.exp(_LIFT))
-        )
+        floored = exponents.to(self._dtype).clamp_(min=-_DEPTH[self._dtype])
+        return floored.exp_().mul_(math.exp(_LIFT))
