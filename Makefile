@@ -23,11 +23,13 @@ test-wheel:
 	PYTHON=$(PYTHON) .ci/check-wheel
 
 # The tests, on the lowest versions that pyproject.toml allows.
+# The estimator checks of scikit-learn 1.6 cannot be imported without SCIPY_ARRAY_API.
 test-lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	$(PYTHON) .ci/lowest.py > build/lowest/constraints.txt
 	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]" $(TORCH)
-	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels $(SHARING) build/lowest/bin/pytest $(TWO_WORKERS)
+	SCIPY_ARRAY_API=1 NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels \
+		$(SHARING) build/lowest/bin/pytest $(TWO_WORKERS)
 
 # On a machine with CUDA: the tensors' tests on the GPU, and then its times beside the peers.
 gpu: $(VENV)/installed-test
