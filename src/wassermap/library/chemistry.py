@@ -16,6 +16,7 @@ from wassermap.library.projection import (
     principal_components,
     squared_distances,
 )
+from wassermap.threads import Workers
 
 _RIDGES = 10.0 ** np.arange(-7, 3, 0.5)
 _BLOCK = 2000
@@ -40,8 +41,6 @@ class ChemistryModel:
 
     @classmethod
     def fit(cls, features: np.ndarray, chemistry: np.ndarray) -> "ChemistryModel":
-        from wassermap.threads import Workers
-
         workers = Workers()
         rows = _informative_rows(np.isfinite(chemistry))
         features, values = features[rows], np.ma.masked_invalid(chemistry[rows])

@@ -25,6 +25,7 @@ from wassermap.library.trial import Trial
 from wassermap.progress import Report
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.wording import count, find_name
+from wassermap.threads import single_blas_thread
 
 FEWEST_LOTS, MOST_LOTS, MOST_PROPERTIES = 10, 200_000, 200
 _FOLDS, _MOST_HELD_OUT = 5, 300
@@ -110,17 +111,9 @@ def check_lot_count(n_lots: int) -> None:
         )
 
 
+# On matrices this small, the threads of NumPy's and SciPy's BLAS only get in each other's way.
+@single_blas_thread()
 def fit_library(
-    lots: Lots, settings: Settings, recipe: Recipe, report: Report
-) -> tuple[Fit, Placed]:
-    from wassermap.threads import single_blas_thread
-
-    # On matrices this small, the threads of NumPy's and SciPy's BLAS only get in each other's way.
-    with single_blas_thread():
-        return _fit_library(lots, settings, recipe, report)
-
-
-def _fit_library(
     lots: Lots, settings: Settings, recipe: Recipe, report: Report
 ) -> tuple[Fit, Placed]:
     groups, repeats = lots.groups(), lots.repeated_scans()

@@ -15,6 +15,7 @@ from wassermap.library.projection import (
     shapes,
     whitening,
 )
+from wassermap.threads import Workers
 
 SPACES = {
     "chemistry": "Predicted chemistry + spectrum",
@@ -90,7 +91,6 @@ class MapSpace:
         from wassermap.maps.cells import one_cell_each
         from wassermap.maps.metrics import fit_metric
         from wassermap.maps.placement import Landmarks
-        from wassermap.threads import Workers
 
         metric, workers = fit_metric("euclidean", self.landmarks), Workers(None)
         points, cells = metric.points(self.landmarks, workers), one_cell_each(len(self.landmarks))

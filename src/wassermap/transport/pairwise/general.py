@@ -19,6 +19,7 @@ from wassermap.transport.exact import solve_matrix
 from wassermap.transport.pairwise.bins import Bins
 from wassermap.transport.pairwise.histograms import Rows, csr_parts, row_of, unit_rows
 from wassermap.transport.pairwise.solver import Solver
+from wassermap.transport.problem import ROUNDING
 from wassermap.transport.simplex import new_tree, plan_cost
 from wassermap.transport.solve import solve, solve_sample
 
@@ -26,7 +27,7 @@ MOST_P = 16
 MOST_FILLED_BINS = 10_000  # of a row, unless its costs can be computed as they are needed
 _TABLE_UP_TO = 2048  # bins
 _BATCH_ENTRIES = 2**19
-_ROUNDING = 4e-15  # of the mass
+_ROUNDING = ROUNDING[8][0]  # of the mass
 _METRIC_FOR_P = {1.0: "euclidean", 2.0: "sqeuclidean"}
 
 register_jitable(is_small)

@@ -10,8 +10,9 @@ from wassermap.threads import kernel
 from wassermap.transport.line import quantile_distance
 from wassermap.transport.pairwise.histograms import Rows, csr_parts, unit_rows
 from wassermap.transport.pairwise.solver import Solver
+from wassermap.transport.problem import ROUNDING
 
-_ROUNDING = 4e-15  # of a distribution function
+_ROUNDING = ROUNDING[8][0]  # of a distribution function
 
 
 class AreaSolver(Solver):
