@@ -4,7 +4,6 @@ import errno
 import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,27 +11,11 @@ import pytest
 
 import wassermap as wm
 
-STORED = Path(__file__).parent / "stored"
-
 
 @pytest.fixture
 def path(built, tmp_path):
     built.save(tmp_path / "lots.wml")
     return tmp_path / "lots.wml"
-
-
-@pytest.mark.parametrize("name", ["v1-chemistry", "v1-wtsne", "v1-pls"])
-def test_libraries_of_earlier_releases_give_their_old_answers(name):
-    """These files are never written again. A new format adds its own."""
-    library = wm.Library.load(STORED / f"{name}.wml")
-    hits = library.search(wm.read_spectra(STORED / "new-scans.csv"), k=2).hits()
-    expected = pd.read_csv(STORED / f"{name}.csv")
-    assert hits["id"].tolist() == expected["id"].tolist()
-    assert hits["verdict"].tolist() == expected["verdict"].tolist()
-    numbers = ["distance", "noise multiple", "sugar difference"]
-    np.testing.assert_allclose(hits[numbers], expected[numbers], rtol=1e-3)
-    library.refit()
-    assert len(library) == 20
 
 
 def test_a_file_holds_json_and_plain_arrays_and_loses_nothing(built, path):

@@ -1,24 +1,16 @@
-"""A library's file: a zip archive of one JSON document and plain .npy arrays.
+"""A library's file: the names in it, and what it may replace."""
 
-The document mirrors the dataclasses below, so their names and fields are the format. A change to
-one needs a higher VERSION, and a step in `read` that brings older documents up to date.
-"""
-
-import json
 import math
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.archive import Format
 from wassermap.io.atomic import atomic_write, remove_drafts
-from wassermap.io.guard import MAX_FILE_BYTES, check_file, check_unpacked
+from wassermap.io.guard import check_file
+from wassermap.io.schema import Record
 from wassermap.io.write import TABLE_ENDINGS
 from wassermap.library.backtest import Backtest
 from wassermap.library.chemistry import ChemistryModel
@@ -27,11 +19,7 @@ from wassermap.library.limits import Limits, Outline, Yardstick
 from wassermap.library.lots import Lots
 from wassermap.library.projection import Projection
 from wassermap.library.spaces import ChemistrySpace, MapSpace
-from wassermap.spectra.recipe import Recipe
-from wassermap.spectra.spectra import Spectra
 
-FORMAT, VERSION = "wassermap library", 1
-_DOCUMENT = "library.json"
 _PATIENCE = 600  # seconds to wait for another writer, which may be refitting
 
 
@@ -47,14 +35,30 @@ class Contents:
     strangers: list[str]
 
 
-_RECORDS = {
-    record.__name__: record
-    for record in (
-        *(Contents, Settings, Lots, Fit, Placed, Backtest, Limits, Outline, Yardstick),
-        *(Projection, ChemistrySpace, MapSpace, ChemistryModel),
-    )
-}
-_SPECTRA_FIELDS = ("values", "axis", "unit", "quantity", "ids", "meta")
+# The stored names. A new field or meaning needs a migration, which raises the version.
+FORMAT = Format(
+    "library",
+    records=[
+        Record("Contents", Contents, "settings lots fit placed n_changed strangers"),
+        Record("Settings", Settings, "properties label space covariance replicates"),
+        Record("Lots", Lots, "spectra n_scans prints print_lots repeats repeat_lots"),
+        Record(
+            "Fit",
+            Fit,
+            "recipe space_name description space model limits yardstick backtest n_lots oddities",
+        ),
+        Record("Placed", Placed, "points chemistry"),
+        Record("Backtest", Backtest, "basis table error low high property_errors has_skill notes"),
+        Record("Limits", Limits, "outline of_means of_scans usual_scans"),
+        Record("Outline", Outline, "centre axes spread"),
+        Record("Yardstick", Yardstick, "quantiles reach noise"),
+        Record("Projection", Projection, "centre basis shape_only"),
+        Record("ChemistrySpace", ChemistrySpace, "model columns spectrum weight"),
+        Record("MapSpace", MapSpace, "spectrum landmarks positions whitening"),
+        Record("ChemistryModel", ChemistryModel, "views anchors weights mean sd"),
+    ],
+    remedy="Restore it from a copy, or make it with: wassermap library build",
+)
 
 
 @contextmanager
@@ -99,95 +103,10 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 
 def write(path: Path, contents: Contents) -> None:
-    arrays: dict[int, np.ndarray] = {}
-    document = {"format": FORMAT, "version": VERSION, "contents": _packed(contents, arrays)}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_DOCUMENT, json.dumps(document), zipfile.ZIP_DEFLATED)
-        for number, array in enumerate(arrays.values()):
-            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    with atomic_write(path) as file:
+        FORMAT.write(file, {"contents": contents})
 
 
 def read(path: Path) -> Contents:
     check_source(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_unpacked(archive, path, path.stat().st_size + MAX_FILE_BYTES)
-            document = json.loads(archive.read(_DOCUMENT))
-            if document["version"] > VERSION:
-                raise InputError(
-                    f"{path} was written by a newer wassermap (format {document['version']}; this "
-                    f"one reads up to {VERSION}). Install a newer version."
-                )
-            members = [name for name in archive.namelist() if name != _DOCUMENT]
-            arrays = {name: _read_array(archive, name) for name in members}
-        return _unpacked(document["contents"], arrays)
-    except PermissionError:
-        raise InputError(f"{path}: no permission to read it.") from None
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # a damaged archive fails in many ways
-        raise InputError(
-            f"{path} is damaged, or is not a wassermap library ({error}). "
-            "Restore it from a copy, or make it with: wassermap library build"
-        ) from error
-
-
-def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    with archive.open(name) as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        member.read()  # the checksum is compared at the member's end
-    return array
-
-
-def _packed(value: Any, arrays: dict[int, np.ndarray]) -> Any:
-    """JSON data, in which each object names its kind. Numeric arrays move into `arrays`."""
-
-    def named(kind: str, entries: dict[str, Any]) -> dict[str, Any]:
-        return {kind: {name: _packed(entry, arrays) for name, entry in entries.items()}}
-
-    match value:
-        case np.ndarray() if value.dtype == object:
-            return {"texts": [None if pd.isna(text) else text for text in value]}
-        case np.ndarray():
-            arrays[id(value)] = value
-            return {"array": f"{list(arrays).index(id(value))}.npy"}
-        case Recipe():
-            return {"recipe": value.to_dict()}
-        case Spectra():
-            return named("spectra", {name: getattr(value, name) for name in _SPECTRA_FIELDS})
-        case pd.DataFrame():
-            return named("table", {name: column.to_numpy() for name, column in value.items()})
-        case dict():
-            return named("mapping", value)
-        case list():
-            return [_packed(entry, arrays) for entry in value]
-        case None | str() | int() | float():
-            return value
-    entries = {field.name: getattr(value, field.name) for field in fields(value)}
-    return named(type(value).__name__, entries)
-
-
-def _unpacked(data: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(data, list):
-        return [_unpacked(entry, arrays) for entry in data]
-    if not isinstance(data, dict):
-        return data
-    ((kind, body),) = data.items()
-    match kind:
-        case "texts":
-            return np.array(body, dtype=object)
-        case "array":
-            return arrays[body]
-        case "recipe":
-            return Recipe.from_dict(body)
-    entries = {name: _unpacked(entry, arrays) for name, entry in body.items()}
-    match kind:
-        case "mapping":
-            return entries
-        case "table":
-            return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in entries.items()})
-        case "spectra":
-            meta = entries.pop("meta")
-            return Spectra(**entries, meta=None if meta.empty else meta)
-    return _RECORDS[kind](**entries)
+    return FORMAT.read(path)["contents"]

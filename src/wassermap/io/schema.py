@@ -1,0 +1,110 @@
+"""Objects as JSON data and plain arrays, under names that do not follow the code's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.spectra import axis_steps, value_steps
+from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.spectra import Spectra
+
+Arrays = dict[str, np.ndarray]
+
+
+class Record:
+    """How a class is stored. `name` and `fields` are the file's words, and never change.
+
+    A field whose attribute has another name is written "stored=attribute".
+    """
+
+    def __init__(self, name: str, kind: type, fields: str) -> None:
+        self.name = name
+        self.kind = kind
+        self.attributes = {word.split("=")[0]: word.split("=")[-1] for word in fields.split()}
+
+
+_SPECTRA = Record("spectra", Spectra, "values axis unit quantity ids meta")
+_FITTED = "n_features_in_ axis_ unit_"
+STEPS = [
+    Record("Recipe", Recipe, f"steps {_FITTED} quantity_ steps_ output_axis_ output_unit_"),
+    Record("Bands", axis_steps.Bands, f"limits unit {_FITTED}"),
+    Record("ConvertAxis", axis_steps.ConvertAxis, f"unit {_FITTED}"),
+    Record("Resample", axis_steps.Resample, f"step {_FITTED}"),
+    Record("Absorbance", value_steps.Absorbance, f"source {_FITTED} source_"),
+    Record("SNV", value_steps.SNV, _FITTED),
+    Record("MSC", value_steps.MSC, f"{_FITTED} reference_"),
+    Record("Detrend", value_steps.Detrend, f"degree {_FITTED}"),
+    Record("SavitzkyGolay", value_steps.SavitzkyGolay, f"window order derivative {_FITTED}"),
+]
+
+
+def packed(value: Any, records: Sequence[Record], arrays: Arrays) -> Any:
+    """JSON data, in which each object names its kind. Numeric arrays move into `arrays`."""
+
+    def named(kind: str, entries: dict[str, Any]) -> dict[str, Any]:
+        return {kind: {name: packed(entry, records, arrays) for name, entry in entries.items()}}
+
+    match value:
+        case np.ndarray() if value.dtype == object:
+            return {"texts": [None if pd.isna(text) else text for text in value]}
+        case np.ndarray():
+            name = next((n for n, array in arrays.items() if array is value), f"{len(arrays)}.npy")
+            arrays[name] = value
+            return {"array": name}
+        case Recipe():
+            return {"recipe": _renamed_steps(value.to_dict(), to_stored=True)}
+        case pd.DataFrame():
+            return named("table", {name: column.to_numpy() for name, column in value.items()})
+        case dict():
+            return named("mapping", value)
+        case list():
+            return [packed(entry, records, arrays) for entry in value]
+        case None | str() | int() | float():
+            return value
+    record = {record.kind: record for record in (_SPECTRA, *records)}[type(value)]
+    entries = {name: getattr(value, attribute) for name, attribute in record.attributes.items()}
+    return named(record.name, entries)
+
+
+def unpacked(data: Any, records: Sequence[Record], arrays: Arrays) -> Any:
+    if isinstance(data, list):
+        return [unpacked(entry, records, arrays) for entry in data]
+    if not isinstance(data, dict):
+        return data
+    ((kind, body),) = data.items()
+    match kind:
+        case "texts":
+            return np.array(body, dtype=object)
+        case "array":
+            return arrays[body]
+        case "recipe":
+            return Recipe.from_dict(_renamed_steps(body, to_stored=False))
+    entries = {name: unpacked(entry, records, arrays) for name, entry in body.items()}
+    match kind:
+        case "mapping":
+            return entries
+        case "table":
+            return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in entries.items()})
+        case "spectra" if entries["meta"].empty:
+            entries["meta"] = None
+    record = {record.name: record for record in (_SPECTRA, *records)}[kind]
+    return record.kind(**{record.attributes[name]: entry for name, entry in entries.items()})
+
+
+def _renamed_steps(data: Any, *, to_stored: bool) -> Any:
+    """What `Step.to_dict` gives, from the code's names to the file's, or back."""
+    if isinstance(data, list):
+        return [_renamed_steps(entry, to_stored=to_stored) for entry in data]
+    if not isinstance(data, dict):
+        return data
+    for record in STEPS:
+        pairs = [(record.name, record.kind.__name__), *record.attributes.items()]
+        names = {own: stored for stored, own in pairs} if to_stored else dict(pairs)
+        if data["kind"] in names:
+            fields = [key for key in data if key != "kind"]
+            entries = {names[key]: _renamed_steps(data[key], to_stored=to_stored) for key in fields}
+            return {"kind": names[data["kind"]], **entries}
+    raise InputError(f"A file holds only wassermap's own steps, and {data['kind']} is none.")
