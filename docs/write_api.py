@@ -32,12 +32,13 @@ TOPICS = {
 UNEXPORTED = [
     "wassermap.io.options:ReadOptions",
     "wassermap.library.backtest:Backtest",
+    "wassermap.library.differences:Changes",
     "wassermap.library.findings:Search",
     "wassermap.library.findings:Finding",
     "wassermap.library.origin:LotClassifier",
 ]
 BUILT_BY_US = ("Backtest", "Comparison", "Finding", "Library", "LotClassifier", "MapQuality")
-BUILT_BY_US += ("ReadOptions", "Samples", "Search", "Transport")
+BUILT_BY_US += ("Changes", "ReadOptions", "Samples", "Search", "Transport")
 
 
 def documented() -> dict[str, Any]:

@@ -53,6 +53,30 @@ def test_a_week_with_a_library(run, build):
     assert "refit is due" not in run("library", "refit", "lots.wml").err
 
 
+def test_sheets_rebuilds_and_undo_say_what_they_change(run, build, tmp_path):
+    build("--properties", "sugar")
+    assert "nothing to undo" in run("library", "undo", "lots.wml").error
+    assert "Added 2 lots: N001, N002." in run("library", "add", "lots.wml", "new").err
+    (tmp_path / "week.csv").write_text("lot;Stock_kg;sugar\nN001;40;21,5\nL001;;\nX9;1;2\n")
+    told = run("library", "update", "lots.wml", "week.csv").err
+    assert "Changed stock_kg for 1 lot: N001 from (empty) to 40." in told
+    assert "Changed sugar for 1 lot: N001 from (empty) to 21.5." in told
+    assert "does not have: X9." in told
+    assert "A refit is due" in told
+    assert "has no new value" in run("library", "update", "lots.wml", "week.csv").err
+    assert "N001 from 40 to (empty)" in run("library", "undo", "lots.wml").err
+
+    cleared = run("library", "update", "lots.wml", "week.csv", "--clear", "origin", "--refit").err
+    assert "Changed origin for 1 lot: L001 from " in cleared
+    assert "refit is due" not in cleared
+
+    assert "Removed 2 lots: N001, N002." in build("--overwrite").err
+    assert "Added 2 lots: N001, N002." in run("library", "undo", "lots.wml").err
+
+    words = "library add lots.wml new --replace --meta week.csv --clear stock_kg --drop Stock_kg"
+    assert "N001 from 40 to (empty)" in run(*words.split()).err
+
+
 def test_a_terminal_gets_a_table_to_read(run, build, monkeypatch):
     build()
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -126,4 +150,4 @@ def test_a_newcomers_mistakes_get_their_fix(run, build):
     assert build().error is None
     assert "a folder, not a library" in run("substitute", "scans", "L007").error
     assert "Did you mean 'L007'" in run("substitute", "lots.wml", "L7").error
-    assert "--overwrite" in run("substitute", "lots.wml", "L007", "--meta", "lots.xlsx").error
+    assert "library update" in run("substitute", "lots.wml", "L007", "--meta", "lots.xlsx").error

@@ -58,6 +58,14 @@ def test_principal_components_come_first_and_any_matrix_can_be_chosen(cells, rea
         read(array="Xpca")
 
 
+def test_dropping_a_column_of_obs_leaves_the_features_alone(cells, read):
+    cells.obsm["X_pca"] = cells.X[:, :5] + 1
+    cells.obs.index.name = "barcode"
+    samples = read(drop="kind,barcode")
+    np.testing.assert_array_equal(samples.values, cells.obsm["X_pca"])
+    assert (list(samples.meta), samples.ids[7]) == (["depth"], "8")
+
+
 def test_a_large_sparse_matrix_stays_sparse(cells, read, monkeypatch):
     dense = read(standardize=True).values
     monkeypatch.setattr(h5ad, "_MOST_DENSIFIED", 100)

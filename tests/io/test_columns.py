@@ -26,18 +26,21 @@ def test_numeric_columns_less_the_id_and_the_label_are_features(write):
     ("options", "features"),
     [
         ({}, ("length", "width", "year")),
-        ({"drop": "year"}, ("length", "width")),
-        ({"drop": ["Year,width"]}, ("length",)),
         ({"features": ["year", "length"]}, ("length", "year")),
         ({"features": "*th"}, ("length", "width")),
         ({"id_column": "year"}, ("length", "width")),
     ],
 )
-def test_options_choose_and_drop_columns_and_none_is_lost(write, options, features):
+def test_options_choose_columns_and_none_is_lost(write, options, features):
     samples = wm.read_samples(write(FLOWERS), **options)
     assert samples.features == features
     kept = {samples.id_name, *samples.meta.columns, *features}
     assert kept == set(FLOWERS.splitlines()[0].split(","))
+
+
+def test_a_dropped_column_is_neither_feature_nor_metadata(write):
+    samples = wm.read_samples(write(FLOWERS), drop=["Year,width"])
+    assert (samples.features, list(samples.meta)) == (("length",), ["species"])
 
 
 @pytest.mark.parametrize("heading", ["", "Unnamed: 0", "n", "No.", "patientID"])

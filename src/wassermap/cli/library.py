@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer, echo
 
 from wassermap.cli.lots import LibraryFile, Scans, reads_scans
-from wassermap.cli.shared import FLAG, reads_data, say
+from wassermap.cli.shared import FLAG, reads_data, reads_sheet, say
 
 if TYPE_CHECKING:
     from wassermap.library.library import Library
@@ -19,6 +19,10 @@ library = Typer(
 )
 
 Refit = Annotated[bool, Option("--refit", metavar=FLAG, help="Repeat the backtest and the fit.")]
+Clear = Annotated[
+    list[str] | None,
+    Option(metavar="NAMES", help="Columns in which a value that is not given is erased."),
+]
 
 
 @library.command(no_args_is_help=True)
@@ -53,12 +57,14 @@ def build(
     Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
     """
     import wassermap as wm
-    from wassermap.io.atomic import check_outputs
-    from wassermap.io.read import input_files
+    from wassermap.io.dropping import Dropped
     from wassermap.library.storage import check_destination
 
-    check_outputs([output], input_files(spectra, **reading))
     check_destination(output, overwrite)
+    drop = Dropped.of(reading.get("drop"))
+    drop.check_spares(label, "the label")
+    for name in ",".join(properties or ()).split(","):
+        drop.check_spares(name or None, "a property")
     reading.pop("average", None)
     drop_flagged = reading.pop("drop_flagged", False)
     built = wm.Library.build(
@@ -72,10 +78,14 @@ def build(
         drop_flagged=drop_flagged,
         verbose=sys.stderr.isatty(),
     )
-    built.save(output, overwrite=overwrite)
+    is_rebuilt = output.exists()
+    changes = built.save(output, overwrite=overwrite)
     say(*built.spectra.notes)
     _describe(built)
     say(f"Wrote {output}")
+    if is_rebuilt and changes.lines():
+        say("Against the library that it replaces:", *changes.lines())
+        say(f"To get that library back, run: wassermap library undo {output}")
 
 
 @library.command(no_args_is_help=True)
@@ -87,6 +97,7 @@ def add(
     replace: Annotated[
         bool, Option("--replace", metavar=FLAG, help="Exchange lots that are there already.")
     ] = False,
+    clear: Clear = None,
     refit: Refit = False,
     reading: dict[str, Any],
 ) -> None:
@@ -98,11 +109,55 @@ def add(
 
     drop_flagged = reading.pop("drop_flagged", False)
     with wm.Library.edit(file) as lots:
-        lots.add(lots.read_scans(spectra, **reading), replace=replace, drop_flagged=drop_flagged)
+        scans = lots.read_scans(spectra, **reading)
+        changes = lots.add(scans, replace=replace, clear=clear or (), drop_flagged=drop_flagged)
         say(*lots.spectra.notes)
         if refit:
             lots.refit(verbose=sys.stderr.isatty())
+    say(*changes.lines())
     _report_change(lots, file, refit)
+
+
+@library.command(no_args_is_help=True)
+@reads_sheet
+def update(
+    file: LibraryFile,
+    table: Annotated[
+        Path, Argument(metavar="SHEET", help="A csv or xlsx file with a row for each lot.")
+    ],
+    *,
+    clear: Clear = None,
+    refit: Refit = False,
+    reading: dict[str, Any],
+) -> None:
+    """Bring in a newer sheet of stock, chemistry or other columns. Empty cells change nothing.
+
+    Example: wassermap library update lots.wml stock.xlsx
+    """
+    import wassermap as wm
+
+    with wm.Library.edit(file) as lots:
+        changes = lots.update(table, clear=clear or (), **reading)
+        if refit:
+            lots.refit(verbose=sys.stderr.isatty())
+    if changes.cells.empty:
+        say(f"{table} has no new value for any lot of the library.")
+    say(*changes.lines())
+    _report_change(lots, file, refit)
+
+
+@library.command(no_args_is_help=True)
+def undo(file: LibraryFile) -> None:
+    """Take back the last change. A second undo takes back the first.
+
+    Example: wassermap library undo lots.wml
+    """
+    import wassermap as wm
+
+    changes = wm.Library.undo(file)
+    say(f"{file} is back as it was before its last change.", *changes.lines())
+    _report_change(wm.Library.load(file), file, False)
+    say("To take back this undo, run it again.")
 
 
 @library.command(no_args_is_help=True)

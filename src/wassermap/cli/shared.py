@@ -34,7 +34,7 @@ Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives
 # Each option is a keyword of the library: its type, the word for its value, and its help.
 READING = {
     "id_column": (str, "NAME", "The column that holds the IDs."),
-    "drop": (list[str], "NAMES", "Columns to keep out of the features; * matches anything."),
+    "drop": (list[str], "NAMES", "Columns to keep out of every result; * matches anything."),
     "meta": (Path, "FILE", "A sheet of metadata to join by ID."),
     "meta_sheet": (str, "NAME", "The sheet of the --meta workbook."),
     "meta_id": (str, "NAME", "The ID column of the --meta sheet."),
@@ -96,6 +96,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return with_options(command, {"Reading": options})
 
 
+def reads_sheet(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for a sheet of metadata, as `reading`."""
+    names = ("id_column", "drop", "sheet", "encoding", "separator", "decimal")
+    return with_options(command, {"Reading": {name: READING[name] for name in names}})
+
+
 def with_options(
     command: Callable[..., None], panels: dict[str, dict[str, Any]]
 ) -> Callable[..., None]:
@@ -144,7 +150,7 @@ def check_paths(
     from wassermap.io.write import check_ending
 
     given = [(path, endings) for path, endings in outputs if path is not None]
-    check_outputs([path for path, _ in given], input_files(source, **reading))
+    check_outputs([path for path, _ in given], input_files(source, reading.get("meta")))
     for path, endings in given:
         check_ending(path, endings)
 

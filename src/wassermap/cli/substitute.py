@@ -52,28 +52,31 @@ def substitute(
     Example: wassermap substitute lots.wml L007 --where "stock>=200" --report panel.html
     """
     import wassermap as wm
+    from wassermap.io.dropping import dropping
     from wassermap.io.write import TABLE_ENDINGS
     from wassermap.library.library import Library
     from wassermap.report.findings_text import search_notes, search_text
 
     library = Library.load(file)
     scans = _scans_named(targets, list(library.spectra.ids))
-    if scans is None and reading:
+    if scans is None and (options := [name for name in reading if name != "drop"]):
         raise InputError(
-            f"--{next(iter(reading)).replace('_', '-')} says how to read new scans, but the target "
-            "is a lot of the library. Leave it out. To bring in a newer spreadsheet, build the "
-            "library again with --overwrite."
+            f"--{options[0].replace('_', '-')} says how to read new scans, but the target is a lot "
+            "of the library. Leave it out. To bring in a newer spreadsheet, use: "
+            "wassermap library update"
         )
     tables = [(path, TABLE_ENDINGS) for path in (output, blend_output, left_out)]
     check_files(file, scans, reading, *tables, (report, (".html", ".htm")))
-    search = library.search(
-        targets if scans is None else library.read_scans(scans, **reading),
-        k=k,
-        where=where or (),
-        within=within or (),
-        max_distance=max_distance,
-        blend=3 if blend is None and blend_output else blend,
-    )
+    with dropping(reading.pop("drop", ()), scans or file) as drop:
+        search = library.search(
+            targets if scans is None else library.read_scans(scans, drop=drop, **reading),
+            k=k,
+            where=where or (),
+            within=within or (),
+            max_distance=max_distance,
+            blend=3 if blend is None and blend_output else blend,
+            drop=drop,
+        )
     if scans is not None:
         say(*search.targets.lots.spectra.notes)
     if not sys.stdout.isatty():

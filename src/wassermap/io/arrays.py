@@ -136,6 +136,7 @@ def _find_axis(vectors: Arrays, shape: tuple[int, ...], layout: str | None) -> s
 
 def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOptions) -> Samples:
     """Samples from the matrix. Every other array with a row for each sample is metadata."""
+    arrays = {name: array for name, array in arrays.items() if not options.dropped.covers(name)}
     name = _matrix_name(arrays, options.array, source)
     values = arrays[name]
     if values.dtype.kind not in _NUMBERS or values.size == 0 or values.ndim == 0:
@@ -154,6 +155,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
     for other, array in others.items():
         if array.ndim == 2 and len(array) == len(values) and array.shape[1] <= 20:
             meta |= {f"{other} {k}": column for k, column in enumerate(array.T, 1)}
+    meta = {n: column for n, column in meta.items() if not options.dropped.covers(n)}
     id_name = _id_name(list(meta), options.id_column, source)
     ids = text_ids(meta.pop(id_name).tolist()) if id_name else numbered(len(values))
     check_finite(values, ids, f"{source}, array '{name}'")

@@ -1,23 +1,30 @@
-"""Writing a file whole or not at all, and never over an input."""
+"""Writing a file whole or not at all, and never over an input or a library."""
 
 import os
 import secrets
-import shutil
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from wassermap.errors import InputError
+from wassermap.io.access import copy_access
+from wassermap.io.guard import stored_kind
 from wassermap.io.options import StrPath
 
 
-def _cannot_write(path: StrPath, error: OSError) -> InputError:
-    reason = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
-    return InputError(
-        f"{path} cannot be written ({reason}). Choose another place, or close it if it is open."
-    )
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
+    """Name the file in whatever the system refuses."""
+    try:
+        yield
+    except OSError as error:
+        is_lost = isinstance(error, FileNotFoundError)
+        reason = "its folder does not exist" if is_lost else error.strerror
+        raise InputError(
+            f"{path} cannot be written ({reason}). Choose another place, or close it if it is open."
+        ) from None
 
 
 def _draft_name(target: Path, token: str) -> str:
@@ -36,44 +43,64 @@ def remove_drafts(target: Path) -> None:
             draft.unlink()
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Find out before a long computation that its results could not be saved."""
-    seen: set[Path] = set()
+    paths: dict[Path, Path] = {}
     for path in outputs:
-        target = path.resolve()
-        if target in seen:
+        if path.resolve() in paths:
             raise InputError(f"{path} is named for two outputs. Give each its own name.")
-        seen.add(target)
-        try:
-            if target.exists():
-                if any(source.exists() and target.samefile(source) for source in inputs):
-                    raise InputError(
-                        f"{path} is an input, and is never overwritten. Choose another name."
-                    )
-                target.open("ab").close()
-            draft = _draft_beside(target)
-            draft.touch(exist_ok=False)
-            draft.unlink()
-        except OSError as error:
-            raise _cannot_write(path, error) from None
+        paths[path.resolve()] = path
+    existing = [path for path in paths.values() if os.access(path, os.F_OK)]
+    for source in filter(os.path.exists, inputs if existing else ()):
+        for path in filter(source.samefile, existing):
+            raise InputError(
+                f"{path} is an input, or may be a scan in a folder that is read, and is never "
+                "overwritten. Choose another name, outside such a folder."
+            )
+    for path in paths.values():
+        _check_not_stored(path)
+        check_writable(path)
+
+
+def check_writable(path: Path) -> None:
+    with writing(path):
+        target = path.resolve()
+        if target.exists():
+            target.open("ab").close()
+        draft = _draft_beside(target)
+        draft.touch(exist_ok=False)
+        draft.unlink()
+
+
+def _check_not_stored(path: Path) -> None:
+    if kind := stored_kind(path):
+        raise InputError(f"{path} is a {kind}, and no output replaces one. Choose another name.")
 
 
 @contextmanager
-def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and, if `durable`, on disk."""
+def atomic_write(
+    path: StrPath, *, durable: bool = True, like: Path | None = None
+) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and, if `durable`, on disk.
+
+    It gets the permissions of the file that it replaces. A version of a stored file names the
+    version whose permissions it gets, as `like`, and only such a one may replace a stored file.
+    """
     target = Path(path).expanduser().resolve()
+    if like is None:
+        _check_not_stored(target)
+    model = like or target
     draft = _draft_beside(target)
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise _cannot_write(path, error) from None
+        with writing(path):
+            with draft.open("xb") as file:
+                if model.exists():
+                    copy_access(model, draft)
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.replace(target)
     finally:
         if os.path.lexists(draft):
             draft.unlink()

@@ -22,13 +22,16 @@ def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
     return [table.columns[k] for k in select_names(wanted, titles, "column", table.source)]
 
 
+def kept_columns(table: Table, options: ReadOptions) -> list[int]:
+    return [j for j in table.columns if not options.dropped.covers(table.title(j))]
+
+
 def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:
     """The columns that the user has given no other role."""
-    taken = set(select_columns(table, options.drop))
-    if options.id_column is not None:
-        taken.add(stated_id(table, options.id_column))
+    taken = None if options.id_column is None else stated_id(table, options.id_column)
     wanted = label and label.strip().casefold()
-    return [j for j in table.columns if j not in taken and table.title(j).casefold() != wanted]
+    kept = kept_columns(table, options)
+    return [j for j in kept if j != taken and table.title(j).casefold() != wanted]
 
 
 def stated_id(table: Table, name: str) -> int:
@@ -125,7 +128,7 @@ def row_samples(
             f"The columns are: {listing(map(table.title, table.columns))}."
         )
     ids, id_note = _ids(table, id_column)
-    others = sorted(set(table.columns) - {id_column, *chosen})
+    others = sorted(set(kept_columns(table, options)) - {id_column, *chosen})
     unit, quantity = _stated_units(table, run, chosen[0])
     return Samples(
         source=table.source,

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
+from wassermap.io.access import copy_access
 from wassermap.io.atomic import atomic_write
 from wassermap.io.block_log import ENTRY, BlockLog, OtherJobError
 from wassermap.io.samples import Samples
@@ -100,7 +101,7 @@ class DistanceFile:
             table.insert(0, samples.id_name, samples.ids, allow_duplicates=True)
             write_table(table, whole)
         if target.exists():
-            shutil.copymode(target, whole)
+            copy_access(target, whole)
         whole.replace(target)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from wassermap.errors import InputError
 from wassermap.io.arrays import read_numpy
 from wassermap.io.columns import free_columns, numeric_columns, row_samples
+from wassermap.io.dropping import dropping
 from wassermap.io.formats import TABLE_FORMATS, format_of, read_table
 from wassermap.io.guard import reading
 from wassermap.io.numbers import is_missing, is_number, to_number
@@ -46,7 +47,9 @@ def read_distribution(
     path: Path, *, weights: str | None = None, points: bool = False, **options: Any
 ) -> Distribution:
     """One row or one column of numbers is a histogram, unless `points`; other tables are points."""
-    samples = _read_numbers(path, options)
+    with dropping(options.get("drop"), path) as drop:
+        drop.check_spares(weights, "the column of weights")
+        samples = _read_numbers(path, options | {"drop": drop})
     names, values = list(samples.features), samples.dense_values().astype(float)
     if weights is None and not points:
         columns = [*names, *samples.meta.columns]

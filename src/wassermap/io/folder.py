@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -44,6 +45,17 @@ def list_files(folder: Path, options: ReadOptions) -> tuple[list[Path], list[Pat
 
     files = sorted(filter(is_wanted, files), key=lambda f: (natural_order(f.as_posix()), f))
     return [f for f in files if format_by_ending(f)], [f for f in files if not format_by_ending(f)]
+
+
+def possible_scans(folder: Path) -> Iterator[Path]:
+    """Every file of a known format below the folder, be it excluded, hidden or behind a link."""
+    visited: set[Path] = set()
+    for root, subfolders, names in os.walk(folder, followlinks=True):
+        if (place := Path(root).resolve()) in visited:
+            subfolders.clear()
+        else:
+            visited.add(place)
+            yield from filter(format_by_ending, map(place.joinpath, names))
 
 
 def read_folder(folder: Path, options: ReadOptions) -> Spectra:

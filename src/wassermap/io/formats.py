@@ -163,8 +163,8 @@ def read_file_samples(
         if kind == "AnnData":
             return read_h5ad(path, options, features)
         if kind in _ARRAY_READERS:
-            if features or options.drop:
-                raise InputError("--features and --drop need a table with named columns.")
+            if features:
+                raise InputError("--features needs a table with named columns.")
             return array_samples(*_ARRAY_READERS[kind](path), str(path), options)
         table = read_table(path, options, _has_numbers, _has_axis)
         by_itself = options.layout is None and not features and names_axis_down(table, options)

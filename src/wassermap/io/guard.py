@@ -1,7 +1,8 @@
 """Limits on input, and errors that name the file."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -32,6 +33,16 @@ def check_bytes(size: int, path: Path, limit: float = MAX_FILE_BYTES) -> None:
 
 def check_unpacked(archive: ZipFile, path: Path, limit: float = MAX_FILE_BYTES) -> None:
     check_bytes(sum(part.file_size for part in archive.infolist()), path, limit)
+
+
+def stored_kind(path: Path) -> str | None:
+    """Such as "library", for a file that `archive` wrote. It is known even when it is cut short."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                first_member = re.match(rb"PK\x03\x04.{26}([a-z]+)\.json", file.read(64), re.DOTALL)
+            return first_member[1].decode() if first_member else None
+    return None
 
 
 def damaged(path: Path, reason: str) -> InputError:

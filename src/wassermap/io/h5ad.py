@@ -14,7 +14,7 @@ from wassermap.io.arrays import check_finite, check_shape
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples
 from wassermap.spectra.axis import MAX_VALUES, check_size
-from wassermap.spectra.metadata import text_ids
+from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.wording import find_name, listing, select_names
 
 _MOST_DENSIFIED = 2**24  # values of a sparse matrix. Dense rows suit every method
@@ -33,7 +33,7 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         for place in "obs", "var":
             _check_frame(file[place], path)
         obs, variables = pd.DataFrame(read(file["obs"])), pd.DataFrame(read(file["var"])).index
-        by_name = bool(features or options.drop)
+        by_name = bool(features) or any(map(options.dropped.covers, variables))
         usual = "X" if by_name else usual_representation(len(variables), file.get("obsm", ()))
         names = list(places)
         name = names[find_name(options.array or usual, names, "matrix", str(path))]
@@ -51,12 +51,15 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
     titles = [str(title) for title in variables]
     if sparse.issparse(values):
         values = sparse.csr_array(values)
-    if by_name:
-        chosen = _chosen(titles, features, options.drop, str(path))
+    if features or any(map(options.dropped.covers, titles)):
+        chosen = _chosen(titles, features, options, str(path))
         values, titles = values[:, chosen], [titles[column] for column in chosen]
     if sparse.issparse(values) and values.shape[0] * values.shape[1] <= _MOST_DENSIFIED:
         values = values.toarray()
 
+    if obs.index.name and options.dropped.covers(obs.index.name):
+        obs.index = pd.Index(numbered(len(obs)))
+    obs = options.dropped.removed_from(obs)
     ids, id_name, meta = _split_obs(obs, options.id_column, str(path))
     check_finite(values, ids, f"{path}, matrix '{name}'")
     note = f"The features are those of '{name}'."
@@ -103,10 +106,10 @@ def _check_declared(stored: Any, path: Path) -> None:
 
 
 def _chosen(
-    titles: list[str], features: Sequence[str], drop: Sequence[str], source: str
+    titles: list[str], features: Sequence[str], options: ReadOptions, source: str
 ) -> list[int]:
     kept = select_names(features, titles, "variable", source) if features else range(len(titles))
-    chosen = sorted(set(kept) - set(select_names(drop, titles, "variable", source)))
+    chosen = [column for column in kept if not options.dropped.covers(titles[column])]
     if not chosen:
         raise InputError(f"{source}: --drop leaves no variable to use as a feature.")
     return chosen

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 
 from wassermap.errors import InputError
+from wassermap.io.dropping import Dropped
 from wassermap.spectra.units import stated_quantity, stated_unit
 
 StrPath = str | PathLike[str]
@@ -17,7 +18,7 @@ class ReadOptions:
     Attributes
     ----------
     id_column : the column, or the array, that holds the IDs
-    drop : columns to leave out of the features or the spectrum; they stay as metadata
+    drop : columns to leave out altogether, of the file and of `meta`; * matches anything
     layout : "rows" or "columns", where each sample or spectrum lies
     header : whether the table has a row of column names
     sheet : the sheet of a workbook
@@ -52,15 +53,20 @@ class ReadOptions:
     average: bool = False
     drop_flagged: bool = False
 
+    @property
+    def dropped(self) -> Dropped:
+        return Dropped.of(self.drop)
+
     def __post_init__(self) -> None:
         spelled = {"tab": "\t", "\\t": "\t", "space": " "}
         vars(self).update(
             unit=stated_unit(self.unit),
             quantity=stated_quantity(self.quantity),
             separator=spelled.get(self.separator or "", self.separator),
-            drop=as_names(self.drop),
+            drop=Dropped.of(self.drop),
             exclude=as_names(self.exclude),
         )
+        self.dropped.check_spares(self.id_column, "the column of IDs")
         choices = {"layout": ("rows", "columns"), "decimal": (".", ","), "separator": SEPARATORS}
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):

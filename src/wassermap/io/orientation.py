@@ -120,7 +120,7 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
         unit=unit_in(table.heading(axis_column)) or unit or options.unit,
         quantity=with_scale(quantity, values),
         ids=[stem] if len(chosen) == 1 else _column_ids(table, chosen, stem),
-        meta=_metadata_rows(above, axis_column, chosen) if top else None,
+        meta=_metadata_rows(above, axis_column, chosen, options) if top else None,
         notes=notes,
     )
 
@@ -176,9 +176,13 @@ def _quantity(table: Table, columns: list[int]) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _metadata_rows(above: Table, name_column: int, columns: list[int]) -> pd.DataFrame:
+def _metadata_rows(
+    above: Table, name_column: int, columns: list[int], options: ReadOptions
+) -> pd.DataFrame:
     typed: dict[str, pd.Series] = {}
     for row in map(above.body.row, range(len(above))):
+        if options.dropped.covers(row[name_column]):
+            continue
         cells = [row[column] for column in columns]
         typed[unused_name(row[name_column], typed)] = typed_column(cells, above.decimal)
-    return pd.DataFrame(typed)
+    return pd.DataFrame(typed, index=range(len(columns)))

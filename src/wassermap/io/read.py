@@ -1,6 +1,7 @@
 """The front doors: read_spectra, read_samples and read_metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.columns import find_id, numeric_columns, stated_id
-from wassermap.io.folder import list_files, read_folder
+from wassermap.io.columns import find_id, kept_columns, numeric_columns, stated_id
+from wassermap.io.dropping import dropping
+from wassermap.io.folder import possible_scans, read_folder
 from wassermap.io.formats import (
     INSTRUMENT_READERS,
     TABLE_FORMATS,
@@ -41,7 +43,14 @@ def read_spectra(path: StrPath, **options: Any) -> Spectra:
 
     >>> read_spectra("scans", replicates="{id}_*", average=True, meta="lots.xlsx")
     """
-    return _read_spectra(Path(path).expanduser(), ReadOptions(**options))
+    with _settings(path, options) as settings:
+        return _read_spectra(Path(path).expanduser(), settings)
+
+
+@contextmanager
+def _settings(path: StrPath, options: dict[str, Any]) -> Iterator[ReadOptions]:
+    with dropping(options.get("drop"), path) as drop:
+        yield replace(ReadOptions(**options), drop=drop)
 
 
 def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
@@ -55,12 +64,20 @@ def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
     _check_scale(spectra, spectra.axis, str(path))
     if options.replicates is not None:
         spectra = spectra.group(options.replicates)
+    spectra = _without_dropped(spectra, options)
     if options.meta is not None:
         meta, unmatched = _joined(spectra.ids, spectra.meta, options.meta, options)
         spectra = spectra.replace(meta=meta, unmatched=unmatched).with_notes(*unmatched.notes())
     if options.average or options.drop_flagged:
-        spectra = spectra.average(drop_flagged=options.drop_flagged)
+        spectra = _without_dropped(spectra.average(drop_flagged=options.drop_flagged), options)
     return spectra
+
+
+def _without_dropped(spectra: Spectra, options: ReadOptions) -> Spectra:
+    """For the columns that are in no table: an instrument's fields, and those added on the way."""
+    if not options.drop:
+        return spectra
+    return spectra.replace(meta=options.dropped.removed_from(spectra.meta))
 
 
 def _check_stated(data: Spectra | Samples, options: ReadOptions, path: Path) -> None:
@@ -104,7 +121,22 @@ def read_samples(
     columns are, less the `label`, IDs and row numbers. `features` chooses columns by name or
     by pattern. A `recipe` is fitted and applied. The other options are those of `ReadOptions`.
     """
-    path, settings, features = Path(path).expanduser(), ReadOptions(**options), as_names(features)
+    with _settings(path, options) as settings:
+        settings.dropped.check_spares(label, "the label")
+        samples = _read_samples(
+            Path(path).expanduser(), settings, label, as_names(features), recipe
+        )
+    samples = samples.with_label(label)
+    return samples.standardized() if standardize else samples
+
+
+def _read_samples(
+    path: Path,
+    settings: ReadOptions,
+    label: str | None,
+    features: Sequence[str],
+    recipe: "Recipe | None",
+) -> Samples:
     groups_scans = settings.replicates or settings.average or settings.drop_flagged
     if recipe is not None or groups_scans or path.is_dir() or format_of(path) in INSTRUMENT_READERS:
         if features:
@@ -120,8 +152,7 @@ def read_samples(
         if settings.meta is not None:
             meta, unmatched = _joined(samples.ids, samples.meta, settings.meta, settings)
             samples = replace(samples, meta=meta, notes=(*samples.notes, *unmatched.notes()))
-    samples = samples.with_label(label)
-    return samples.standardized() if standardize else samples
+    return samples
 
 
 def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
@@ -129,18 +160,19 @@ def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
 
     The IDs come from `id_column`, or a column named like an ID, or else the first column.
     """
-    path, settings = Path(path).expanduser(), ReadOptions(**{"header": True, **options})
+    path = Path(path).expanduser()
     kind = format_of(path)
     if kind not in TABLE_FORMATS:
         raise InputError(f"{path}: a sheet of metadata must be a CSV, text or xlsx file.")
-    with reading(path, kind):
+    with _settings(path, {"header": True, **options}) as settings, reading(path, kind):
         table = read_table(path, settings, lambda table: len(table.columns) > 1, _holds_no_spectra)
         if settings.id_column is not None:
             column = stated_id(table, settings.id_column)
         else:
             found = find_id(table, table.columns, table.columns)
             column = table.columns[0] if found is None else found
-        sheet = table.metadata([other for other in table.columns if other != column])
+        settings.dropped.check_spares(table.title(column), "the sheet's column of IDs")
+        sheet = table.metadata([j for j in kept_columns(table, settings) if j != column])
         sheet.index = pd.Index(table.text(column), name=table.title(column))
     return sheet[sheet.index != ""]
 
@@ -153,14 +185,19 @@ def _joined(
     ids: np.ndarray, meta: pd.DataFrame, path: StrPath, options: ReadOptions
 ) -> tuple[pd.DataFrame, Unmatched]:
     sheet = read_metadata(
-        path, sheet=options.meta_sheet, id_column=options.meta_id, encoding=options.encoding
+        path,
+        sheet=options.meta_sheet,
+        id_column=options.meta_id,
+        encoding=options.encoding,
+        drop=options.drop,
     )
     with reading(Path(path), "metadata"):
         return join_metadata(ids, meta, sheet)
 
 
-def input_files(path: StrPath, **options: Any) -> list[Path]:
-    """Every file that reading would open."""
-    path, settings = Path(path).expanduser(), ReadOptions(**options)
-    files = [path / file for file in list_files(path, settings)[0]] if path.is_dir() else [path]
-    return files if settings.meta is None else [*files, Path(settings.meta).expanduser()]
+def input_files(path: StrPath, meta: StrPath | None = None) -> Iterator[Path]:
+    """Every file that no output may replace."""
+    source = Path(path).expanduser()
+    yield from possible_scans(source) if source.is_dir() else [source]
+    if meta is not None:
+        yield Path(meta).expanduser()

@@ -1,6 +1,5 @@
 """Excel workbooks, as one grid for each visible sheet."""
 
-import datetime
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from wassermap.io.grid import Grid
 from wassermap.io.guard import check_unpacked
 from wassermap.io.numbers import is_ambiguous
 from wassermap.spectra.axis import check_size
-from wassermap.spectra.wording import find_name
+from wassermap.spectra.wording import as_text, find_name
 
 _MAX_UNPACKED_BYTES = 2 * 2**30
 
@@ -60,7 +59,5 @@ def _texts(row: Any) -> Iterator[str]:
             yield text + "0" if is_ambiguous(text) else text  # a stored 1.234 is never 1234
         elif type(value) is int and set(cell.number_format) == {"0"}:
             yield str(value).zfill(len(cell.number_format))  # an ID that Excel shows as 007
-        elif isinstance(value, datetime.datetime):
-            yield str(value).removesuffix(" 00:00:00")
         else:
-            yield str(value)
+            yield as_text(value)

@@ -18,6 +18,10 @@ _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": opera
 _DATE = r"\d{4}-\d\d-\d\d"
 
 
+def filtered_columns(conditions: Sequence[str]) -> list[str]:
+    return [match[1] for match in map(_CONDITION.fullmatch, conditions) if match]
+
+
 def refusals(lots: Spectra, conditions: Sequence[str]) -> np.ndarray:
     """For each lot, the first condition that it fails in words, or "" if it meets them all."""
     meta, reasons = lots.meta, np.full(len(lots), "", dtype=object)

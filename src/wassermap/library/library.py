@@ -1,5 +1,6 @@
 """The Library: what users call."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,14 +11,24 @@ import pandas as pd
 
 from wassermap.display import card
 from wassermap.errors import InputError
+from wassermap.io.dropping import dropping
 from wassermap.io.options import StrPath, as_names
 from wassermap.library import storage
 from wassermap.library.backtest import Backtest
-from wassermap.library.changes import refit_advice, with_lots, without_lots
+from wassermap.library.changes import (
+    refit_advice,
+    with_cells,
+    with_lots,
+    without_columns,
+    without_lots,
+)
+from wassermap.library.differences import Changes, changes_between
+from wassermap.library.filters import filtered_columns
 from wassermap.library.findings import CLOSE, Finding, NoSubstituteWarning, Search
 from wassermap.library.fitting import Settings, check_lot_count, fit_library
 from wassermap.library.lots import Lots
 from wassermap.library.ranking import Ranking
+from wassermap.library.sheets import read_sheet, rows_for_lots
 from wassermap.library.storage import Contents
 from wassermap.library.summary import summary
 from wassermap.library.targets import Targets, Wanted, id_list
@@ -86,12 +97,19 @@ class Library:
         """Read a file that `save` or `wassermap library build` wrote."""
         return cls(storage.read(Path(path).expanduser()))
 
-    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """Write the library as one file. To change a file that others may change, use `edit`."""
-        path = Path(path).expanduser()
-        with storage.locked(path):
-            storage.check_destination(path, overwrite)
-            storage.write(path, self._contents)
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Changes:
+        """Write the library as one file. To change a file that others may change, use `edit`.
+
+        `overwrite` replaces a library, and no other file. That library is kept for `undo`, and the
+        result says how this one differs from it, such as the lots that it lacks.
+        """
+        replaced = storage.save(Path(path).expanduser(), self._contents, overwrite)
+        return changes_between(replaced, self._contents)
+
+    @staticmethod
+    def undo(path: StrPath) -> Changes:
+        """Exchange a file with the version that its last write kept. Twice is as never."""
+        return changes_between(*storage.undo(Path(path).expanduser()))
 
     @classmethod
     @contextmanager
@@ -100,9 +118,11 @@ class Library:
         path = Path(path).expanduser()
         storage.check_source(path)
         with storage.locked(path):
-            library = cls.load(path)
+            loaded = storage.read(path)
+            library = cls(loaded)
             yield library
-            storage.write(path, library._contents)
+            if library._contents is not loaded:
+                storage.write(path, library._contents)
 
     @property
     def spectra(self) -> Spectra:
@@ -149,6 +169,11 @@ class Library:
 
     def read_scans(self, path: StrPath, **options: Any) -> Spectra:
         """`read_spectra`, with scans grouped as the library's were, if their names fit."""
+        with dropping(options.get("drop"), path) as drop:
+            drop.seen |= dict.fromkeys(self.spectra.meta)  # these names are no misspellings
+            return self._grouped_scans(path, options | {"drop": drop})
+
+    def _grouped_scans(self, path: StrPath, options: dict[str, Any]) -> Spectra:
         from wassermap.io.read import read_spectra
 
         pattern = self._contents.settings.replicates
@@ -163,11 +188,43 @@ class Library:
         note = f"Grouped the scans by the library's pattern {pattern}."
         return read_spectra(path, replicates=pattern, **options).with_notes(note)
 
-    def add(self, spectra: Spectra, *, replace: bool = False, drop_flagged: bool = False) -> None:
-        """Place new lots in the fitted space. With `replace`, they oust lots of the same ID."""
-        self._contents = with_lots(
-            self._contents, Lots.of(spectra, drop_flagged=drop_flagged), replace
-        )
+    def add(
+        self,
+        spectra: Spectra,
+        *,
+        replace: bool = False,
+        clear: Sequence[str] = (),
+        drop_flagged: bool = False,
+    ) -> Changes:
+        """Place new lots in the fitted space.
+
+        With `replace`, a lot that is there already gets the new scans, and its metadata change as
+        in `update`: a value that is not given stays, unless `clear` names its column.
+        """
+        lots = Lots.of(spectra, drop_flagged=drop_flagged)
+        return self._become(with_lots(self._contents, lots, replace, as_names(clear)))
+
+    def update(
+        self, sheet: pd.DataFrame | StrPath, *, clear: Sequence[str] = (), **options: Any
+    ) -> Changes:
+        """Bring in metadata and chemistry by ID. An absent row or an empty cell changes nothing.
+
+        Parameters
+        ----------
+        sheet : a CSV or xlsx file, or a DataFrame with the IDs in its index or in a column
+        clear : columns in which the sheet's lots lose the values that the sheet does not give
+        options : those of `read_metadata`; for a DataFrame, `id_column` and `drop`
+        """
+        old = self._contents
+        table = read_sheet(sheet, options)
+        given, unknown = rows_for_lots(table, self.spectra.ids, old.settings.replicates)
+        changes = self._become(with_cells(old, given, as_names(clear)))
+        return dataclasses.replace(changes, unknown=unknown)
+
+    def _become(self, new: Contents) -> Changes:
+        changes = changes_between(self._contents, new)
+        self._contents = new
+        return changes
 
     def remove(self, ids: str | Sequence[str]) -> None:
         """Take lots out, by their IDs."""
@@ -189,6 +246,7 @@ class Library:
         within: Tolerances = (),
         max_distance: float | None = None,
         blend: int | None = None,
+        drop: Sequence[str] = (),
     ) -> Search:
         """Everything about each target: verdict, hits, lots left out and, if asked, a blend.
 
@@ -200,9 +258,14 @@ class Library:
         within : tolerances on the chemistry, such as {"protein": 0.5, "fat": "10%"}
         max_distance : what counts as close; by default, as close as 99% of lots are to another
         blend : the most lots in a blend, up to 3
+        drop : columns of the library that the results must not show
         """
-        targets = Targets.of(self._contents, target)
-        return Ranking(self._contents, targets, where, within, max_distance).search(k, blend)
+        with dropping(drop, "The library") as dropped:
+            for name in filtered_columns(as_names(where)):
+                dropped.check_spares(name, "in a filter")
+            library = without_columns(self._contents, dropped)
+        targets = Targets.of(library, target)
+        return Ranking(library, targets, where, within, max_distance).search(k, blend)
 
     def substitutes(
         self,

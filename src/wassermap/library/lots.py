@@ -15,7 +15,7 @@ from wassermap.spectra.replicates import groups_of
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import as_text, find_name
 
-_BOOKKEEPING = ("file", "scan", "title", "scans", "flagged scans")  # columns that readers add
+SCAN_COLUMNS = ("file", "scan", "scans", "flagged scans")  # added by reading and averaging
 _REPEATED_LOTS, _REPEATS = 200, 4  # enough to measure the noise between scans
 
 
@@ -53,7 +53,7 @@ class Lots:
         repeat_rows = np.concatenate([np.empty(0, int), *kept])
         lot_of_scan, prints = pd.factorize(scans.ids)[0], _fingerprints(scans.values)
         return cls(
-            means.replace(meta=_plain(means.meta), spread=None),
+            means.replace(meta=plain(means.meta), spread=None),
             n_scans,
             np.concatenate([prints, prints if means is scans else _fingerprints(means.values)]),
             np.concatenate([lot_of_scan, np.arange(len(means))]),
@@ -85,8 +85,8 @@ class Lots:
             repeat_lots[repeat_lots >= 0],
         )
 
-    def joined(self, new: "Lots") -> "Lots":
-        """These lots and then the new ones, which are brought to this axis."""
+    def joined(self, new: "Lots", table: pd.DataFrame) -> "Lots":
+        """These lots and then the new ones, on this axis and with the metadata of `table`."""
         own = self.spectra
         if len({own.quantity, new.spectra.quantity} - {None}) > 1:
             raise InputError(
@@ -94,12 +94,11 @@ class Lots:
                 f"{new.spectra.quantity}. Export them as {own.quantity}."
             )
         added, repeats = new.spectra.at(own.axis, own.unit), new.repeated_scans()
-        spelling = {name.casefold(): name for name in own.meta if name not in added.meta}
-        meta = added.meta.rename(columns=lambda name: spelling.get(name.casefold(), name))
+        ids = np.concatenate([own.ids, added.ids])
         spectra = own.replace(
             values=np.vstack([own.values, added.values]),
-            ids=np.concatenate([own.ids, added.ids]),
-            meta=_plain(pd.concat([own.meta, meta], ignore_index=True)),
+            ids=ids,
+            meta=table.loc[ids],
             notes=new.spectra.notes,
         )
         more_repeats = [] if repeats is None else [repeats.at(own.axis, own.unit).values]
@@ -112,13 +111,12 @@ class Lots:
             np.concatenate([self.repeat_lots, new.repeat_lots + len(self)]),
         )
 
-    def with_columns_of(self, old: "Lots") -> "Lots":
-        """A lot that is scanned again keeps the old metadata in the columns that it lacks."""
-        meta, before = self.spectra.meta, old.spectra.meta.set_axis(old.spectra.ids)
-        given = {name.casefold() for name in meta} | set(_BOOKKEEPING)
-        kept = before[[name for name in before if name.casefold() not in given]]
-        meta = meta.join(kept.reindex(self.spectra.ids).reset_index(drop=True))
-        return replace(self, spectra=self.spectra.replace(meta=meta))
+    def table(self) -> pd.DataFrame:
+        """The metadata, indexed by the IDs."""
+        return self.spectra.meta.set_axis(self.spectra.ids)
+
+    def with_table(self, table: pd.DataFrame) -> "Lots":
+        return replace(self, spectra=self.spectra.replace(meta=table.loc[self.spectra.ids]))
 
     def repeated_scans(self) -> Spectra | None:
         if not len(self.repeats):
@@ -156,7 +154,9 @@ class Lots:
 
     def descriptions(self, properties: Sequence[str]) -> pd.DataFrame:
         """The metadata that say something about a lot, other than its chemistry."""
-        return self.spectra.meta.drop(columns=[*properties, *_BOOKKEEPING], errors="ignore")
+        return self.spectra.meta.drop(
+            columns=[*properties, *SCAN_COLUMNS, "title"], errors="ignore"
+        )
 
     def classes(self, label: str | None) -> np.ndarray | None:
         """Each lot's class as text, or None where it has none."""
@@ -174,7 +174,7 @@ def texts(column: pd.Series) -> np.ndarray:
     return np.array([cell or None for cell in cells], dtype=object)
 
 
-def _plain(meta: pd.DataFrame) -> pd.DataFrame:
+def plain(meta: pd.DataFrame) -> pd.DataFrame:
     """Numbers and text only, as a library's file holds them."""
     columns = {}
     for name, column in meta.infer_objects().items():
@@ -185,7 +185,7 @@ def _plain(meta: pd.DataFrame) -> pd.DataFrame:
         elif column.dtype.kind in "iuf" or column.isna().all():
             columns[str(name)] = pd.to_numeric(column).astype(float)
         else:
-            columns[str(name)] = pd.Series(texts(column), dtype=object)
+            columns[str(name)] = pd.Series(texts(column), meta.index, object)
     return pd.DataFrame(columns, index=meta.index)
 
 

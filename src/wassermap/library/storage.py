@@ -1,15 +1,16 @@
 """A library's file: the names in it, and what it may replace."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import os
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wassermap.errors import InputError
+from wassermap.io import versions
 from wassermap.io.archive import Format
-from wassermap.io.atomic import atomic_write, remove_drafts
-from wassermap.io.guard import check_file
+from wassermap.io.atomic import check_writable, writing
+from wassermap.io.guard import check_file, stored_kind
 from wassermap.io.schema import Record
 from wassermap.io.write import TABLE_ENDINGS
 from wassermap.library.backtest import Backtest
@@ -20,12 +21,14 @@ from wassermap.library.lots import Lots
 from wassermap.library.projection import Projection
 from wassermap.library.spaces import ChemistrySpace, MapSpace
 
-_PATIENCE = 600  # seconds to wait for another writer, which may be refitting
-
 
 @dataclass(frozen=True)
 class Contents:
-    """Since the fit, `n_changed` lots have come or gone, and `strangers` came from outside it."""
+    """A library's whole state.
+
+    Since the fit, `n_changed` lots have come or gone, `strangers` came from outside it, and the
+    `revised` ones got other values than it learned from.
+    """
 
     settings: Settings
     lots: Lots
@@ -33,6 +36,7 @@ class Contents:
     placed: Placed
     n_changed: int
     strangers: list[str]
+    revised: list[str] = field(default_factory=list)
 
 
 # The stored names. A new field or meaning needs a migration, which raises the version.
@@ -57,30 +61,9 @@ FORMAT = Format(
         Record("MapSpace", MapSpace, "spectrum landmarks positions whitening"),
         Record("ChemistryModel", ChemistryModel, "views anchors weights mean sd"),
     ],
-    remedy="Restore it from a copy, or make it with: wassermap library build",
+    remedy="If it was one, restore it from a copy, or bring back the version before its last "
+    "change with: wassermap library undo",
 )
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keep other writers out. Readers need no lock, since a file is replaced whole."""
-    from filelock import FileLock, Timeout
-
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"{path}: its folder does not exist.")
-    lock = FileLock(target.parent / f".{target.name}.lock", timeout=_PATIENCE)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path} is being changed by someone else. Try again later.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}).") from None
-    try:
-        remove_drafts(target)
-        yield
-    finally:
-        lock.release()
 
 
 def check_source(path: Path) -> None:
@@ -93,20 +76,74 @@ def check_source(path: Path) -> None:
 
 
 def check_destination(path: Path, overwrite: bool) -> None:
+    """Find out before a long build that the library could not be saved."""
     if path.suffix.lower() in TABLE_ENDINGS:
         raise InputError(f"{path}: a library is not a table. Name it {path.stem}.wml.")
-    if path.exists() and not overwrite:
+    with writing(path):
+        _check_is_no_other_file(path)
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} exists. Choose another name, or replace it with --overwrite (in Python, "
+                "overwrite=True). To bring in a newer sheet, use: wassermap library update"
+            )
+        versions.check_changeable(path, FORMAT.name)
+    check_writable(path)
+
+
+def _holds_anything(path: Path) -> bool:
+    return path.exists() and not (path.is_file() and path.stat().st_size == 0)
+
+
+def _check_is_no_other_file(path: Path) -> None:
+    if _holds_anything(path) and os.access(path, os.R_OK) and stored_kind(path) != FORMAT.name:
         raise InputError(
-            f"{path} exists. Choose another name, or replace it with --overwrite "
-            "(in Python, overwrite=True)."
+            f"{path} is not a library, and a library replaces only a library. "
+            "Choose another name, or move that file away."
         )
 
 
+def locked(path: Path) -> AbstractContextManager[None]:
+    return versions.locked(path, FORMAT.name)
+
+
 def write(path: Path, contents: Contents) -> None:
-    with atomic_write(path) as file:
-        FORMAT.write(file, {"contents": contents})
+    """Hold the lock. `revised` stands beside the contents, where release 0.1.0 passes over it."""
+    with versions.new_version(path) as file:
+        FORMAT.write(file, {"contents": contents, "revised": contents.revised})
 
 
 def read(path: Path) -> Contents:
     check_source(path)
-    return FORMAT.read(path)["contents"]
+    parts = FORMAT.read(path)
+    return replace(parts["contents"], revised=parts.get("revised", []))
+
+
+def save(path: Path, contents: Contents, overwrite: bool) -> Contents | None:
+    """Write a library, and return the one that it replaced.
+
+    A damaged or newer one is refused: nobody could say which lots it held, and it would oust the
+    good version that is kept beside it.
+    """
+    check_destination(path, overwrite)  # before a lock file is left beside it
+    with locked(path):
+        check_destination(path, overwrite)
+        replaced = read(path) if _holds_anything(path) else None
+        write(path, contents)
+    return replaced
+
+
+def undo(path: Path) -> tuple[Contents | None, Contents]:
+    """The version that was taken back, if it was there and whole, and the one that is back."""
+    kept = versions.previous_version(path)
+    if not path.is_file() and not kept.exists():
+        check_source(path)
+    _check_is_no_other_file(path)
+    with locked(path):
+        if not kept.exists():
+            raise InputError(f"There is nothing to undo: no earlier version lies beside {path}.")
+        restored = read(kept)
+        undone = None
+        with suppress(InputError):
+            undone = read(path)
+        versions.swap_versions(path)
+    return undone, restored

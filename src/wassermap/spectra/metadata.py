@@ -64,7 +64,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
+def rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
     """Each ID's row among the keys, or -1. Case is ignored where that confuses no two IDs."""
     exact = {key: row for row, key in enumerate(keys)}
     if exact.keys() >= set(ids):
@@ -81,7 +81,7 @@ def _rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
 
 def _matching_advice(ids: np.ndarray, keys: list[str]) -> str:
     for mark in SCAN_MARKS:
-        if max(_rows_of(text_ids(name.rpartition(mark)[0] for name in ids), keys)) >= 0:
+        if max(rows_of(text_ids(name.rpartition(mark)[0] for name in ids), keys)) >= 0:
             return f'They look like repeated scans: add --replicates "{{id}}{mark}*".'
     return (
         "Name the sheet's ID column with --meta-id, or, if the file names hold more than "
@@ -89,10 +89,10 @@ def _matching_advice(ids: np.ndarray, keys: list[str]) -> str:
     )
 
 
-def join_metadata(
-    ids: np.ndarray, meta: pd.DataFrame, sheet: pd.DataFrame, id_column: str | None = None
-) -> tuple[pd.DataFrame, Unmatched]:
-    """`meta` with the sheet's columns added. No sample is dropped and no value replaced."""
+def keyed_rows(
+    sheet: pd.DataFrame, id_column: str | None = None
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """A sheet's IDs, each once, and its other columns."""
     keys, columns = split_ids(sheet, id_column)
     if keys is None:
         raise InputError("The sheet has no ID column. Name it 'id', or pass id_column.")
@@ -105,7 +105,15 @@ def join_metadata(
             f"The sheet has different rows for the same ID: {listing(repeated)}. "
             "Keep one row for each."
         )
-    rows = _rows_of(ids, list(keys))
+    return keys, columns
+
+
+def join_metadata(
+    ids: np.ndarray, meta: pd.DataFrame, sheet: pd.DataFrame, id_column: str | None = None
+) -> tuple[pd.DataFrame, Unmatched]:
+    """`meta` with the sheet's columns added. No sample is dropped and no value replaced."""
+    keys, columns = keyed_rows(sheet, id_column)
+    rows = rows_of(ids, list(keys))
     if max(rows) < 0:
         raise InputError(
             f"No ID of the samples ({listing(ids, 3)}) is in the sheet ({listing(keys, 3)}). "

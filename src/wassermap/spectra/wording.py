@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
@@ -26,7 +27,9 @@ def natural_order(text: str) -> list[str | int]:
 
 
 def as_text(value: object) -> str:
-    """A cell as a spreadsheet shows it: the float 12.0 is "12"."""
+    """A cell as a spreadsheet shows it: the float 12.0 is "12", and a day has no time."""
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
