@@ -75,6 +75,9 @@ def test_sheets_rebuilds_and_undo_say_what_they_change(run, build, tmp_path):
 
     words = "library add lots.wml new --replace --meta week.csv --clear stock_kg --drop Stock_kg"
     assert "N001 from 40 to (empty)" in run(*words.split()).err
+    assert "already" in run(*words.split()).err
+    assert "N001 from (empty) to 40" in run("library", "undo", "lots.wml").err
+    assert "Name the library first" in run("library", "update", "week.csv", "lots.wml").error
 
 
 def test_a_terminal_gets_a_table_to_read(run, build, monkeypatch):

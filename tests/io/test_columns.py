@@ -43,6 +43,11 @@ def test_a_dropped_column_is_neither_feature_nor_metadata(write):
     assert (samples.features, list(samples.meta)) == (("length",), ["species"])
 
 
+def test_a_name_with_a_comma_drops_that_column_alone(write):
+    samples = wm.read_samples(write("fat;fat, total;ash\n0.5;7;1\n0.1;9;4\n"), drop="Fat, total")
+    assert samples.features == ("fat", "ash")
+
+
 @pytest.mark.parametrize("heading", ["", "Unnamed: 0", "n", "No.", "patientID"])
 def test_row_numbers_are_no_feature(write, heading):
     samples = wm.read_samples(write(f"{heading},a,b\n1,0.5,7\n2,0.1,9\n3,0.7,8\n"))

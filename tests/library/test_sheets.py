@@ -32,7 +32,9 @@ def test_only_filled_cells_change_anything(library, bring):
     changes = bring(sheet("L001 L002", Stock_KG=[7, None], origin=[" ", "Peru"], bin=[None, "B"]))
     expected.loc["L001", "stock_kg"] = 7
     expected.loc["L002", "origin"] = "Peru"
-    expected["bin"] = np.where(expected.index == "L002", "B", None)
+    expected["bin"] = pd.Series(
+        np.where(expected.index == "L002", "B", None), expected.index, object
+    )
     pd.testing.assert_frame_equal(table(library).sort_index(), expected)
     assert changes.new_columns == ["bin"]
     assert len(changes.cells) == 3

@@ -204,6 +204,13 @@ def take_turns(path, groups_of):
         assert stock(path) == amount
 
 
+def write_at_once(path):
+    lots = {ANNA: "L002", BO: "L003", CHEN: "L004"}
+    children = [start(lambda n=n: set_stock(path, -1, n), user, [LAB]) for user, n in lots.items()]
+    assert [wait(child) for child in children] == [0, 0, 0]
+    assert (wm.Library.load(path).spectra.meta["stock_kg"] == -1).sum() == 3
+
+
 @as_root
 @pytest.mark.parametrize("folder_mode", [0o2775, 0o775])
 def test_a_group_goes_on_sharing_and_others_stay_out(path, folder_mode):
@@ -235,10 +242,14 @@ def test_a_private_library_can_be_shared_later(path, lock_mode):
     path.chmod(0o660)
     if lock_mode:
         path.with_name(".lots.wml.lock").chmod(lock_mode)
-    lots = {ANNA: "L002", BO: "L003", CHEN: "L004"}
-    children = [start(lambda n=n: set_stock(path, -1, n), user, [LAB]) for user, n in lots.items()]
-    assert [wait(child) for child in children] == [0, 0, 0]
-    assert (wm.Library.load(path).spectra.meta["stock_kg"] == -1).sum() == 3
+    write_at_once(path)
+
+
+@as_root
+@pytest.mark.parametrize("folder_mode", [0o2775, 0o777])
+def test_accounts_that_start_at_once_share_one_new_lock(path, folder_mode):
+    share(path, folder_mode, 0o660)
+    write_at_once(path)
 
 
 @as_root

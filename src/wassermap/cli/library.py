@@ -114,7 +114,7 @@ def add(
         say(*lots.spectra.notes)
         if refit:
             lots.refit(verbose=sys.stderr.isatty())
-    say(*changes.lines())
+    say(*changes.lines() or ["The library has these scans and values already."])
     _report_change(lots, file, refit)
 
 

@@ -136,7 +136,7 @@ def _find_axis(vectors: Arrays, shape: tuple[int, ...], layout: str | None) -> s
 
 def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOptions) -> Samples:
     """Samples from the matrix. Every other array with a row for each sample is metadata."""
-    arrays = {name: array for name, array in arrays.items() if not options.dropped.covers(name)}
+    arrays = _without_dropped(arrays, options)
     name = _matrix_name(arrays, options.array, source)
     values = arrays[name]
     if values.dtype.kind not in _NUMBERS or values.size == 0 or values.ndim == 0:
@@ -155,7 +155,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
     for other, array in others.items():
         if array.ndim == 2 and len(array) == len(values) and array.shape[1] <= 20:
             meta |= {f"{other} {k}": column for k, column in enumerate(array.T, 1)}
-    meta = {n: column for n, column in meta.items() if not options.dropped.covers(n)}
+    meta = _without_dropped(meta, options)
     id_name = _id_name(list(meta), options.id_column, source)
     ids = text_ids(meta.pop(id_name).tolist()) if id_name else numbered(len(values))
     check_finite(values, ids, f"{source}, array '{name}'")
@@ -173,6 +173,11 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
         quantity=settled_quantity(quantity_in(texts.get("quantity", name)), options.quantity),
         notes=tuple(notes),
     )
+
+
+def _without_dropped(arrays: Arrays, options: ReadOptions) -> Arrays:
+    dropped = options.dropped.among(arrays)
+    return {name: array for name, array in arrays.items() if name not in dropped}
 
 
 def _decoded(array: np.ndarray) -> np.ndarray:

@@ -43,6 +43,16 @@ def remove_drafts(target: Path) -> None:
             draft.unlink()
 
 
+def create_for_everyone(path: Path) -> None:
+    """An empty file, unless there is one. Whatever the umask, it is private at no moment."""
+    draft = _draft_beside(path)
+    with suppress(OSError):  # another writer was quicker, or the file system has no modes or links
+        draft.touch()
+        draft.chmod(0o666)
+        path.hardlink_to(draft)
+    draft.unlink(missing_ok=True)
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Find out before a long computation that its results could not be saved."""
     paths: dict[Path, Path] = {}

@@ -23,7 +23,8 @@ def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
 
 
 def kept_columns(table: Table, options: ReadOptions) -> list[int]:
-    return [j for j in table.columns if not options.dropped.covers(table.title(j))]
+    dropped = options.dropped.among(map(table.title, table.columns))
+    return [j for j in table.columns if table.title(j) not in dropped]
 
 
 def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:

@@ -15,8 +15,6 @@ class Dropped(tuple[str, ...]):
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.seen: dict[str, None] = {}
-        parts = (part for entry in self for part in (entry, *entry.split(",")))
-        self._patterns = {part.strip().casefold() for part in parts}
 
     @classmethod
     def of(cls, names: Sequence[str] | None) -> "Dropped":
@@ -24,18 +22,25 @@ class Dropped(tuple[str, ...]):
             return names
         return cls([names] if isinstance(names, str) else names or ())
 
-    def covers(self, name: object) -> bool:
-        if not self:
-            return False
-        self.seen[str(name)] = None
-        folded = str(name).strip().casefold()
-        return folded in self._patterns or any(fnmatchcase(folded, p) for p in self._patterns)
+    def among(self, names: Iterable[object]) -> set[str]:
+        """Those of one file's names that are to go. A whole name, such as 950,5, is no list."""
+        folded = {str(name): str(name).strip().casefold() for name in names} if self else {}
+        self.seen |= dict.fromkeys(folded)
+        whole = set(folded.values())
+        entries = (entry.strip().casefold() for entry in self)
+        parts = {p.strip() for e in entries for p in ([e] if e in whole else e.split(","))}
+        patterns = parts - whole
+        return {
+            name
+            for name, key in folded.items()
+            if key in parts or any(fnmatchcase(key, pattern) for pattern in patterns)
+        }
 
     def removed_from(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.loc[:, [not self.covers(name) for name in table.columns]]
+        return table.loc[:, ~table.columns.map(str).isin(self.among(table.columns))]
 
     def check_spares(self, name: str | None, role: str) -> None:
-        if name is not None and Dropped(self).covers(name):
+        if name is not None and Dropped(self).among([name]):
             raise InputError(
                 f"'{name}' cannot be dropped, since it is {role} and so shows in the results. "
                 "Take it out of --drop, or do without it."

@@ -33,7 +33,7 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         for place in "obs", "var":
             _check_frame(file[place], path)
         obs, variables = pd.DataFrame(read(file["obs"])), pd.DataFrame(read(file["var"])).index
-        by_name = bool(features) or any(map(options.dropped.covers, variables))
+        by_name = features or options.dropped.among(variables)
         usual = "X" if by_name else usual_representation(len(variables), file.get("obsm", ()))
         names = list(places)
         name = names[find_name(options.array or usual, names, "matrix", str(path))]
@@ -51,13 +51,14 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
     titles = [str(title) for title in variables]
     if sparse.issparse(values):
         values = sparse.csr_array(values)
-    if features or any(map(options.dropped.covers, titles)):
-        chosen = _chosen(titles, features, options, str(path))
+    dropped = options.dropped.among(titles)
+    if features or dropped:
+        chosen = _chosen(titles, features, dropped, str(path))
         values, titles = values[:, chosen], [titles[column] for column in chosen]
     if sparse.issparse(values) and values.shape[0] * values.shape[1] <= _MOST_DENSIFIED:
         values = values.toarray()
 
-    if obs.index.name and options.dropped.covers(obs.index.name):
+    if obs.index.name and options.dropped.among([obs.index.name]):
         obs.index = pd.Index(numbered(len(obs)))
     obs = options.dropped.removed_from(obs)
     ids, id_name, meta = _split_obs(obs, options.id_column, str(path))
@@ -106,10 +107,10 @@ def _check_declared(stored: Any, path: Path) -> None:
 
 
 def _chosen(
-    titles: list[str], features: Sequence[str], options: ReadOptions, source: str
+    titles: list[str], features: Sequence[str], dropped: set[str], source: str
 ) -> list[int]:
     kept = select_names(features, titles, "variable", source) if features else range(len(titles))
-    chosen = [column for column in kept if not options.dropped.covers(titles[column])]
+    chosen = [column for column in kept if titles[column] not in dropped]
     if not chosen:
         raise InputError(f"{source}: --drop leaves no variable to use as a feature.")
     return chosen

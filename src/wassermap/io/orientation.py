@@ -180,8 +180,9 @@ def _metadata_rows(
     above: Table, name_column: int, columns: list[int], options: ReadOptions
 ) -> pd.DataFrame:
     typed: dict[str, pd.Series] = {}
+    dropped = options.dropped.among(above.text(name_column))
     for row in map(above.body.row, range(len(above))):
-        if options.dropped.covers(row[name_column]):
+        if row[name_column] in dropped:
             continue
         cells = [row[column] for column in columns]
         typed[unused_name(row[name_column], typed)] = typed_column(cells, above.decimal)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from wassermap.errors import InputError
-from wassermap.io.atomic import atomic_write, remove_drafts, writing
+from wassermap.io.atomic import atomic_write, create_for_everyone, remove_drafts, writing
 from wassermap.io.guard import stored_kind
 
 _KEPT = ".previous"
@@ -29,6 +29,10 @@ def previous_version(path: Path) -> Path:
 
 def _outgoing(target: Path) -> Path:
     return target.with_name(f".{target.name}.old")
+
+
+def _lock_file(target: Path) -> Path:
+    return target.with_name(f".{target.name}.lock")
 
 
 def check_changeable(path: Path, kind: str) -> None:
@@ -69,8 +73,8 @@ def locked(path: Path, kind: str) -> Iterator[None]:
         with writing(path):
             check_changeable(path, kind)
             _lock(path, held)
-            remove_drafts(target)
-            remove_drafts(_outgoing(target))
+            for file in target, _outgoing(target), _lock_file(target):
+                remove_drafts(file)
             _settle(target)
         yield
 
@@ -78,10 +82,10 @@ def locked(path: Path, kind: str) -> Iterator[None]:
 def _lock(path: Path, held: ExitStack) -> None:
     from filelock import FileLock, Timeout
 
-    target = path.resolve()
-    lock = target.parent / f".{target.name}.lock"
+    lock = _lock_file(path.resolve())
+    if not lock.exists():
+        create_for_everyone(lock)  # since the file itself may be shared later
     try:
-        # Open to all, since the file itself may be shared later. It holds nothing.
         held.enter_context(FileLock(lock, timeout=_PATIENCE, mode=0o666))
     except Timeout:
         raise InputError(f"{path} is being changed by someone else. Try again later.") from None

@@ -58,11 +58,7 @@ def with_lots(old: Contents, new: Lots, may_replace: bool, clear: Sequence[str])
 
 
 def with_cells(old: Contents, given: pd.DataFrame, clear: Sequence[str]) -> Contents:
-    """The library with a sheet's cells, or the very same one if they change nothing."""
-    stored = old.lots.table()
-    table = overlaid(stored, given, clear)
-    if changed_cells(stored, table).empty:
-        return old
+    table = overlaid(old.lots.table(), given, clear)
     lots = old.lots.with_table(table)
     measured = lots.chemistry(old.settings.properties)
     revised = _revised_lots(old, table)

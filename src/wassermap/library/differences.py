@@ -62,8 +62,8 @@ class Changes:
         if self.unknown:
             lines.append(
                 f"Passed over {count(len(self.unknown), 'ID')} that the library does not have: "
-                f"{listing(self.unknown, _MOST_LOTS)}. A new lot needs its scans, and: "
-                "wassermap library add"
+                f"{listing(self.unknown, _MOST_LOTS)}. Correct the sheet, or add the scans of "
+                "new lots with: wassermap library add"
             )
         return lines
 

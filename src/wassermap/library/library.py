@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +34,7 @@ from wassermap.library.summary import summary
 from wassermap.library.targets import Targets, Wanted, id_list
 from wassermap.progress import progress_bar
 from wassermap.spectra.recipe import Recipe
-from wassermap.spectra.replicates import check_not_ungrouped, lot_ids
+from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import listing
 
@@ -181,9 +181,11 @@ class Library:
             return read_spectra(path, **options)
         # Where the lots' own IDs fit the pattern too, the rows of a table may be lots already.
         may_be_lots = not Path(path).expanduser().is_dir() and any(
-            _fits([name], pattern) for name in self.spectra.ids
+            fits_pattern([name], pattern) for name in self.spectra.ids
         )
-        if may_be_lots or not _fits(read_spectra(path, **options | {"meta": None}).ids, pattern):
+        if may_be_lots or not fits_pattern(
+            read_spectra(path, **options | {"meta": None}).ids, pattern
+        ):
             return read_spectra(path, **options)
         note = f"Grouped the scans by the library's pattern {pattern}."
         return read_spectra(path, replicates=pattern, **options).with_notes(note)
@@ -223,7 +225,8 @@ class Library:
 
     def _become(self, new: Contents) -> Changes:
         changes = changes_between(self._contents, new)
-        self._contents = new
+        if changes.lines():  # a repeated command must not cost the version kept for undo
+            self._contents = new
         return changes
 
     def remove(self, ids: str | Sequence[str]) -> None:
@@ -314,12 +317,6 @@ class Library:
 def _fitted(lots: Lots, settings: Settings, recipe: Recipe, verbose: bool) -> Contents:
     with progress_bar(verbose) as report:
         return Contents(settings, lots, *fit_library(lots, settings, recipe, report), 0, [])
-
-
-def _fits(names: Any, pattern: str) -> bool:
-    with suppress(InputError):
-        return len(lot_ids(names, pattern)) > 0
-    return False
 
 
 def _warn(refused: list[Finding]) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -16,7 +15,7 @@ from wassermap.io.options import ReadOptions, StrPath
 from wassermap.library.lots import plain, texts
 from wassermap.spectra.headings import axis_point
 from wassermap.spectra.metadata import keyed_rows, rows_of
-from wassermap.spectra.replicates import lot_ids
+from wassermap.spectra.replicates import fits_pattern, lot_ids
 from wassermap.spectra.wording import as_text, listing, select_names
 
 _FEWEST_POINTS = 20  # so many headings that are numbers are a spectrum, and not years
@@ -42,11 +41,8 @@ def rows_for_lots(
     if len(points) >= _FEWEST_POINTS:
         sheet = sheet.drop(columns=points)
     keys, columns = keyed_rows(sheet)
-    if pattern is not None and max(rows_of(ids, list(keys))) < 0:
-        with suppress(InputError):  # the rows are not named like scans either
-            columns = columns.set_axis(pd.Index(lot_ids(keys, pattern), name="id"))
-        if columns.index.name:
-            keys, columns = keyed_rows(columns)
+    if pattern and max(rows_of(ids, list(keys))) < 0 and fits_pattern(keys, pattern):
+        keys, columns = keyed_rows(columns.set_axis(pd.Index(lot_ids(keys, pattern), name="id")))
     rows = np.array(rows_of(ids, list(keys)))
     if rows.max() < 0:
         raise InputError(

@@ -73,6 +73,10 @@ def check_source(path: Path) -> None:
             "wassermap library build"
         )
     check_file(path, math.inf)  # whatever could be saved must open
+    if path.suffix.lower() in TABLE_ENDINGS and not stored_kind(path):
+        raise InputError(
+            f"{path} is a table, and is not a wassermap library. Name the library first."
+        )
 
 
 def check_destination(path: Path, overwrite: bool) -> None:
@@ -135,7 +139,7 @@ def save(path: Path, contents: Contents, overwrite: bool) -> Contents | None:
 def undo(path: Path) -> tuple[Contents | None, Contents]:
     """The version that was taken back, if it was there and whole, and the one that is back."""
     kept = versions.previous_version(path)
-    if not path.is_file() and not kept.exists():
+    if not kept.exists():
         check_source(path)
     _check_is_no_other_file(path)
     with locked(path):

@@ -1,7 +1,6 @@
 """What is searched for: lots of the library, or new scans."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from wassermap.errors import InputError
 from wassermap.library.fitting import Placed
 from wassermap.library.lots import Lots
 from wassermap.library.storage import Contents
-from wassermap.spectra.replicates import lot_ids
+from wassermap.spectra.replicates import fits_pattern, lot_ids
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span
 
@@ -52,9 +51,8 @@ class Targets:
         """The IDs under which the library would hold this target."""
         name = self.lots.spectra.ids[row : row + 1]
         names = {name[0]}
-        if self.are_new and pattern is not None:
-            with suppress(InputError):  # it is not named like a single scan
-                names.add(lot_ids(name, pattern)[0])
+        if self.are_new and pattern is not None and fits_pattern(name, pattern):
+            names.add(lot_ids(name, pattern)[0])
         return names
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from statistics import median
 from typing import Any
@@ -34,6 +35,12 @@ def lot_ids(ids: np.ndarray, pattern: str) -> np.ndarray:
             "Write it for the name without its extension."
         )
     return text_ids(match[1] for match in matches if match)
+
+
+def fits_pattern(names: Any, pattern: str) -> bool:
+    with suppress(InputError):
+        return len(lot_ids(names, pattern)) > 0
+    return False
 
 
 def check_not_ungrouped(ids: np.ndarray) -> None:
