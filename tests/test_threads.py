@@ -5,13 +5,14 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from pathlib import Path
 
 import pytest
-from threadpoolctl import threadpool_info
 
 import wassermap
-from wassermap.threads import Workers, single_blas_thread
+from wassermap.process import single_blas_thread
+from wassermap.threads import Workers
 
 
 def run_python(code, **environment):
@@ -32,13 +33,26 @@ def test_an_error_in_any_thread_reaches_the_caller():
         Workers(4).over(100, 1, lambda start, stop: 1 / (start - 57))
 
 
-def test_blas_limits_are_left_as_found():
-    with single_blas_thread():
-        pass
-    before = threadpool_info()
-    with single_blas_thread():
-        pass
-    assert threadpool_info() == before
+def test_other_threads_give_up_when_the_caller_fails():
+    has_started = threading.Event()
+
+    def endless():
+        has_started.set()
+        for _ in range(3000):
+            Workers(1).map(time.sleep, [0.01])
+        finished.append(True)
+
+    def task():
+        if threading.current_thread() is not threading.main_thread():
+            return endless()
+        has_started.wait(20)
+        raise KeyboardInterrupt
+
+    finished = []
+    with pytest.raises(KeyboardInterrupt):
+        Workers(2).run([task, task])
+    assert has_started.is_set()
+    assert not finished
 
 
 def test_a_task_may_limit_blas_while_its_caller_does():

@@ -1,4 +1,4 @@
-"""How a result shows in a notebook."""
+"""How a result shows in a terminal or a notebook."""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -6,6 +6,8 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from wassermap.process import shared
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +25,19 @@ def summary(result: Any) -> str:
 
     shown = (f"{f.name}={short(getattr(result, f.name))}" for f in fields(result) if f.repr)
     return f"{type(result).__name__}({', '.join(shown)})"
+
+
+@shared
+def _true_widths() -> Any:
+    import pandas as pd
+
+    return pd.option_context("display.unicode.east_asian_width", True)
+
+
+def aligned(table: "pd.DataFrame", *, index: bool = False) -> str:
+    """The table as text, in which Chinese characters keep the columns straight."""
+    with _true_widths():
+        return table.to_string(index=index)
 
 
 def card(title: str, lines: Iterable[str] = (), table: "pd.DataFrame | None" = None) -> str:

@@ -18,7 +18,7 @@ def progress_bar(shown: bool) -> Iterator[Report]:
 
     columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
     console = Console(stderr=True)
-    with Progress(*columns, console=console, redirect_stdout=False) as bar:
+    with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda doing, share: bar.update(task, description=doing, completed=share)
         bar.update(task, description="Done", completed=1)

@@ -5,16 +5,14 @@ Python threads call it, or kills forked children.
 """
 
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
-from typing import Any
-
-from threadpoolctl import ThreadpoolController
+from typing import Any, Self
 
 from wassermap.errors import InputError
 
@@ -40,10 +38,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     import numba  # slow, and the pool alone does not need it
 
-    try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # neither the install folder nor the user's cache is writable
-        return numba.njit(function, **_OPTIONS)
+    from wassermap.kernel_cache import KernelCache
+
+    compiled: Any = numba.njit(function, **_OPTIONS)
+    with suppress(RuntimeError, OSError):  # no folder is writable, or the source is not on disk
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -54,19 +54,14 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def _reset() -> None:
-    global _pool, _blas_lock
+    global _pool
     _pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="wassermap")
-    _blas_lock = threading.Lock()
 
 
 _pool: ThreadPoolExecutor
-_blas_lock: threading.Lock
-_blas_limit, _blas_users = ExitStack(), 0
 _reset()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset)  # a child inherits the pool without its threads
-
-_blas = cache(ThreadpoolController)
 
 
 @cache
@@ -76,23 +71,36 @@ def _cores() -> int:
     return joblib.cpu_count()
 
 
-@contextmanager
-def single_blas_thread() -> Iterator[None]:
-    """Keep BLAS on one thread, since its rounding depends on how many it has."""
-    # The limit is global: the first caller sets it and the last lifts it. None waits for another,
-    # so a task may ask for it while the thread that started the task holds it.
-    global _blas_users
-    try:
-        with _blas_lock:
-            _blas_users += 1
-            if _blas_users == 1:
-                _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if _blas_users == 0:
-                _blas_limit.close()
+class Errand:
+    """Work that a caller hands to other threads. If it leaves by an error, they give up too."""
+
+    def __init__(self) -> None:
+        self.is_abandoned = False
+        self._within = (*_errands.get(), self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self.is_abandoned = kind is not None
+
+    def run(self, task: Task) -> object:
+        """Do a part of it on this thread."""
+        token = _errands.set(self._within)
+        try:
+            return task()
+        finally:
+            _errands.reset(token)
+
+
+_errands: ContextVar[tuple[Errand, ...]] = ContextVar("errands", default=())
+
+
+def heed_interrupt() -> None:
+    """Raise if nobody waits for this thread's work any more. Only the main thread sees Ctrl-C."""
+    for errand in _errands.get():
+        if errand.is_abandoned:
+            raise CancelledError
 
 
 class Workers:
@@ -117,21 +125,28 @@ class Workers:
                         task = waiting.popleft()
                     except IndexError:
                         return
+                    heed_interrupt()
                     task()
             finally:
                 waiting.clear()  # after an error, the other threads stop early
 
-        helpers = [_pool.submit(work) for _ in range(min(self.count, len(tasks)) - 1)]
+        helpers = []
         try:
-            work()
-        finally:
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            with Errand() as errand:
+                for _ in range(min(self.count, len(tasks)) - 1):
+                    helpers.append(_pool.submit(errand.run, work))
+                work()
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
+        except BaseException:
+            wait([helper for helper in helpers if not helper.cancel()])
+            raise
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """`function` of each item, in order."""
         if len(items) == 1:
+            heed_interrupt()
             return [function(items[0])]
         results: list[Any] = [None] * len(items)
         self.over(len(items), 1, lambda at, _: results.__setitem__(at, function(items[at])))

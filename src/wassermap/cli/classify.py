@@ -26,8 +26,8 @@ def classify(
     Example: wassermap classify lots.wml new-scans/ -o origins.csv
     """
     import wassermap as wm
+    from wassermap.display import aligned
     from wassermap.io.write import TABLE_ENDINGS
-    from wassermap.report.findings_text import aligned
 
     check_files(file, spectra, reading, (output, TABLE_ENDINGS), (confusion, TABLE_ENDINGS))
     library = wm.Library.load(file)

@@ -1,6 +1,5 @@
 """KNN, SVM and PLS-DA, as scikit-learn classifiers that also work on very few samples."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -14,7 +13,8 @@ from sklearn.svm import SVC
 
 from wassermap.errors import InputError
 from wassermap.evaluate.splits import grouped_folds
-from wassermap.threads import Workers, single_blas_thread
+from wassermap.process import quiet_dependencies, single_blas_thread
+from wassermap.threads import Workers
 
 CLASSIFIERS = {"knn": "KNN", "svm": "SVM", "plsda": "PLS-DA"}
 
@@ -27,18 +27,14 @@ def make_classifier(name: str) -> "Classifier":
 
 def fit_each(fit: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`fit` of each item, on all cores."""
-    # Warning filters are global. One thread's `fit_pls` could lift another's, or leave its own.
-    with single_blas_thread(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="sklearn.cross_decomposition")
+    with single_blas_thread(), quiet_dependencies():
         return Workers().map(fit, items)
 
 
 def fit_pls(X: np.ndarray, Y: np.ndarray, most: int) -> PLSRegression:
     """Unscaled PLS with up to `most` components. The first k of them are the model with k."""
     rank = np.linalg.matrix_rank(X - X.mean(axis=0))
-    with warnings.catch_warnings():
-        # It warns when Y is explained early, or when two directions explain it equally well.
-        warnings.simplefilter("ignore")
+    with quiet_dependencies():
         return PLSRegression(max(min(most, rank), 1), scale=False, max_iter=50).fit(X, Y)
 
 
@@ -71,7 +67,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows, codes = self.rows_[fitted], self.codes_[fitted]
         if np.ptp(codes) == 0 or not np.ptp(rows, axis=0).any():
             return np.full((len(settings), len(queries)), np.bincount(codes).argmax())
-        with config_context(skip_parameter_validation=True):  # the settings are our own
+        unchecked = config_context(skip_parameter_validation=True)  # the settings are our own
+        with single_blas_thread(), quiet_dependencies(), unchecked:
             return np.array(self._predictions(rows, codes, queries, settings))
 
     def _predictions(

@@ -2,13 +2,15 @@
 
 import logging
 import struct
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from wassermap.errors import InputError
 from wassermap.io.guard import damaged
 from wassermap.io.instrument import not_a_spectrum, scan_ids, scans
 from wassermap.io.options import ReadOptions
+from wassermap.process import quiet_dependencies, shared
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, unit_in
@@ -20,13 +22,24 @@ _AXIS_BLOCK, _VALUES_BLOCK = 2, 3
 _PADDING = bytes(512)
 
 
+@shared
+@contextmanager
+def _without_chatter() -> Iterator[None]:
+    logger = logging.getLogger("spectrochempy-omnic")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def read_omnic(path: Path, options: ReadOptions) -> list[Spectra]:
     from spectrochempy_omnic import OMNICReader
 
     data = path.read_bytes()
     _check_directory(data, path)
-    logging.getLogger("spectrochempy-omnic").setLevel(logging.WARNING)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with quiet_dependencies(), _without_chatter():
         file = OMNICReader(data + _PADDING, suffix=path.suffix)  # as bytes, so never as a URL
     if file.x_title == "data points":
         raise not_a_spectrum(path, "an interferogram")

@@ -1,6 +1,5 @@
 """Excel workbooks, as one grid for each visible sheet."""
 
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,6 +9,7 @@ from typing import Any
 from wassermap.io.grid import Grid
 from wassermap.io.guard import check_unpacked
 from wassermap.io.numbers import is_ambiguous
+from wassermap.process import quiet_dependencies
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.wording import as_text, find_name
 
@@ -21,8 +21,7 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
 
     with zipfile.ZipFile(path) as archive:
         check_unpacked(archive, path, _MAX_UNPACKED_BYTES)
-    # openpyxl warns of styles and extensions that it does not keep; only values matter here.
-    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+    with quiet_dependencies(), path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(book):
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]

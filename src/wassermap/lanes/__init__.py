@@ -10,8 +10,6 @@ broadcast. A depth is given as a tuple of that length, which makes it part of th
 A value has the float type of the array that it came from. Numbers take the value's type, and
 float32 meeting float64 becomes float64. Arrays must be C-contiguous and are addressed by flat
 offset, without bounds checks.
-
-Numba does not see changes to this package: after one, delete the cached kernels (`*.nbi`).
 """
 
 from wassermap.lanes.arithmetic import (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from wassermap.display import card
+from wassermap.display import aligned, card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
 from wassermap.evaluate.splits import grouped_folds
@@ -104,8 +104,7 @@ class LotClassifier:
         return pd.DataFrame({"id": lots.spectra.ids, **columns})
 
     def __repr__(self) -> str:
-        with pd.option_context("display.unicode.east_asian_width", True):
-            return f"{self._record()}\n{self.confusion.to_string()}"
+        return f"{self._record()}\n{aligned(self.confusion, index=True)}"
 
     def _repr_html_(self) -> str:
         lines = ["Rows are the true classes, and columns the classes given.", self._record()]

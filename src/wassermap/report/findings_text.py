@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from wassermap.display import aligned
 from wassermap.library.changes import refit_advice
 from wassermap.library.findings import Finding, Search
 from wassermap.library.lots import texts
@@ -99,11 +100,6 @@ class Wording:
             )
             for j, decimals in enumerate(self._decimals)
         ]
-
-
-def aligned(table: pd.DataFrame) -> str:
-    with pd.option_context("display.unicode.east_asian_width", True):
-        return table.to_string(index=False)
 
 
 def search_notes(search: Search) -> list[str]:

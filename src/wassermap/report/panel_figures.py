@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from wassermap.process import shared
 from wassermap.report.plots import AXIS_TITLES, laid_out
 from wassermap.spectra.axis import segments
 
@@ -19,6 +20,7 @@ _STYLE: Any = {
     "axes.edgecolor": "#8a93a1",
     "text.parse_math": False,
 }
+_styled = shared(lambda: mpl.rc_context(_STYLE))
 
 
 def _svg(figure: Figure) -> str:
@@ -29,7 +31,7 @@ def _svg(figure: Figure) -> str:
     return file.getvalue()[file.getvalue().index("<svg") :]
 
 
-@mpl.rc_context(_STYLE)
+@_styled()
 def spectra_figure(
     axis: np.ndarray,
     unit: str | None,
@@ -62,7 +64,7 @@ def spectra_figure(
     return _svg(figure)
 
 
-@mpl.rc_context(_STYLE)
+@_styled()
 def map_figure(
     lots: np.ndarray,
     fills: list[str],
