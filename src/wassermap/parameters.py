@@ -21,6 +21,20 @@ def check_number(
         raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
 
+def as_number(
+    name: str, value: Any, low: float, high: float = math.inf, *, whole: bool = False
+) -> Any:
+    """`check_number` for a value that may be a 0-d array or tensor, or a count written as 1e7."""
+    if getattr(value, "requires_grad", False):
+        raise InputError(f"There is no gradient in {name}. Pass {name}.detach().")
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if whole and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    check_number(name, value, low, high, whole=whole)
+    return int(value) if whole else float(value)
+
+
 def check_kind(value: object, kind: type, maker: str) -> None:
     """Refuse anything but the `kind` of object that the call `maker` returns."""
     if not isinstance(value, kind):

@@ -19,7 +19,7 @@ def compile_instead_of_running(
 ):
     signature = dict.fromkeys(kernel.arg_names, "constexpr")
     for parameter, value in zip(kernel.params, arguments, strict=False):
-        if isinstance(value, int) and value == 1:  # as a launch does
+        if type(value) is int and value == 1:  # as a launch does
             constants[parameter.name] = value
         else:
             signature[parameter.name] = parameter.annotation_type or mangle_type(value)

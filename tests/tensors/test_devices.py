@@ -1,5 +1,6 @@
 """The solvers for devices against the CPU's: on CUDA if it is there, else on CPU tensors."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soak
 import torch
 
 import wassermap as wm
@@ -185,3 +187,27 @@ def test_a_large_shared_cost_goes_by_matrix_products(monkeypatch, reg, dtype, is
         assert (own - true).abs().max() <= (
             1e-2 if dtype == torch.float32 else 1e-4
         ) * true.abs().max()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("reg", [1e-4, 1e-6])
+def test_thin_tails_take_about_the_steps_that_they_take_on_the_cpu(
+    device_tensor, thin_tails, reg, dtype
+):
+    """The loops for devices are copies. They may not drift apart from it where it is hard."""
+    cost, a, b = thin_tails(*((1, 16) if device_tensor.name == "triton" else (12, 50)))
+    tol = 1e-4 if dtype == torch.float32 else 1e-6
+    expected = wm.solve(cost, a, b, reg=reg, tol=tol)
+    found = wm.solve(*(device_tensor(own, dtype) for own in (cost, a, b)), reg=reg)
+    plans = found.plan.cpu().double().numpy()
+    assert (np.abs(plans.sum(1) - b).sum(1) + np.abs(plans.sum(2) - a).sum(1)).max() <= tol
+    np.testing.assert_allclose(found.cost.cpu(), expected.cost, atol=tol)
+    assert found.n_iter.max() <= 4 * expected.n_iter.max()
+
+
+def test_random_problems_prove_themselves_on_a_device(device_tensor):
+    seeds = (
+        seed for seed in range(10**4) if soak.draw(seed).reg and soak.draw(seed).cost.size < 400
+    )
+    for seed in itertools.islice(seeds, 5 if device_tensor.name == "triton" else 100):
+        soak.check(seed, lambda own: torch.as_tensor(own, device=device_tensor.device))

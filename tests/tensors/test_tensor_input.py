@@ -174,3 +174,13 @@ import wassermap.nn
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stderr.strip().endswith('pip install ".[torch]"')
+
+
+def test_options_and_columns_may_be_tensors():
+    x, y = torch.rand(2, 20, 1, dtype=torch.float64, requires_grad=True)
+    assert (
+        wm.solve_sample(x, y, reg=torch.tensor(0.25)).cost == wm.solve_sample(x, y, reg=0.25).cost
+    )
+    assert wm.wasserstein_1d(x, y) == wm.wasserstein_1d(x[:, 0], y[:, 0])
+    with pytest.raises(wm.InputError, match="no gradient in reg"):
+        wm.solve_sample(x, y, reg=x.mean())

@@ -160,3 +160,41 @@ def test_a_tight_tolerance_on_a_nearly_broken_plan_takes_few_passes():
     x, y = rng.normal(size=(700, 20)), rng.normal(size=(900, 20)) + 1
     result = wm.solve_sample(x, y, None, np.arange(900) % 3 / 900, reg=0.003, tol=1e-9)
     assert result.n_iter < 30_000
+
+
+def test_options_as_people_type_them(clouds):
+    exact, blurred = wm.solve(*clouds).cost, wm.solve(*clouds, reg=0.25, tol=1e-8).cost
+    assert wm.solve(*clouds, reg=None, max_iter=1e7).cost == exact
+    assert wm.solve(*clouds, max_iter=np.inf).cost == exact
+    for reg in np.array(0.25), np.float32(0.25):
+        assert (
+            wm.solve(*clouds, reg=reg, tol=np.array(1e-8), max_iter=np.array(1e5)).cost == blurred
+        )
+    rows = clouds[0][:3]
+    np.testing.assert_array_equal(
+        wm.pairwise_wasserstein(rows, reg=None, p=np.array(2)), wm.pairwise_wasserstein(rows, p=2)
+    )
+    for options in {"max_iter": 2.5}, {"reg": np.array([0.1, 0.2])}, {"reg": "0.1"}, {"reg": True}:
+        with pytest.raises(wm.InputError, match=f"{next(iter(options))} must be"):
+            wm.solve(*clouds, **options)
+
+
+@pytest.mark.parametrize("reg", [0, 0.05])
+def test_weights_that_were_once_float32(clouds, reg):
+    cost, a, b = clouds
+    expected = wm.solve(cost, a, b, reg=reg).cost
+    summed_badly = (b * (1 + 5e-6)).astype(np.float32).astype(float)
+    for rough in summed_badly, b.astype(np.float32) * np.float64(1 + 2e-7):
+        assert wm.solve(cost, a, rough, reg=reg).cost == pytest.approx(expected, rel=1e-5)
+
+    blocks = np.full(np.multiply(cost.shape, 2), np.inf)
+    blocks[: len(a), : len(b)] = blocks[len(a) :, len(b) :] = cost
+    both = [np.concatenate([0.3 * w, 0.7 * w]).astype(np.float32).astype(float) for w in (a, b)]
+    assert wm.solve(blocks, *both, reg=reg).cost == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(wm.InputError, match="No plan exists"):
+        wm.solve(blocks, *both, reg=0.05, tol=1e-12)
+
+
+def test_counts_that_differ_by_one_in_a_million_are_unequal():
+    with pytest.raises(wm.InputError, match="equal masses"):
+        wm.solve(np.eye(2), [400_001.0, 600_000.0], [500_001.0, 500_001.0])

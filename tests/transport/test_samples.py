@@ -146,3 +146,15 @@ def test_a_cloud_against_itself_takes_few_passes(reg, assert_solved):
     result = wm.solve_sample(x, x.copy(), a, a, reg=reg)
     assert_solved(result, np.square(x[:, None] - x).sum(axis=2), a, a, reg)
     assert result.n_iter <= 40
+
+
+def test_a_column_is_one_sample_of_values():
+    rng = np.random.default_rng(0)
+    x, y, a = rng.normal(size=(3, 50, 1)), rng.normal(size=(3, 60, 1)), rng.random((50, 1))
+    expected = wm.wasserstein_1d(x[..., 0], y[..., 0], a[:, 0])
+    assert wm.wasserstein_1d(x[0], y[0], a) == wm.wasserstein_1d(x[0], y[0], a[:, 0]) == expected[0]
+    np.testing.assert_array_equal(wm.wasserstein_1d(x, y, a), expected)
+    with pytest.raises(wm.InputError, match=r"x is a column.*x\[..., 0\]"):
+        wm.wasserstein_1d(x[0], y[0, :, 0])
+    each_point = wm.wasserstein_1d(x[0], y[0].T)
+    np.testing.assert_allclose(each_point, np.abs(x[0] - y[0].T).mean(axis=1))

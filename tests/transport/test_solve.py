@@ -155,20 +155,32 @@ def test_an_unreachable_tolerance_raises(clouds):
         wm.solve(*clouds, reg=1e-16)
 
 
+ENDLESS = {
+    "exact clouds": "wm.solve_sample(x[:n], y[:n])",
+    "entropic clouds": "wm.solve_sample(x[:n], y[:n], reg=1e-3)",
+    "pivots in one compiled call": "wm.solve(np.stack([x[:n, :1].T] * (n // 2000)))",
+    "passes on two threads": "wm.solve(np.stack([small] * (n // 2000)), reg=(n < 9000) + 1e-13)",
+    "a pair of images on each thread": "wm.pairwise_wasserstein(images[..., : n // 500])",
+}
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-@pytest.mark.parametrize("reg", [0, 1e-3])
-def test_ctrl_c_stops_a_long_solve(reg):
+@pytest.mark.parametrize("call", ENDLESS.values(), ids=ENDLESS)
+def test_ctrl_c_stops_a_long_solve(call):
     code = (
-        "import numpy as np, wassermap as wm\n"
-        "x, y = np.random.default_rng(0).random((2, 100_000, 3))\n"
-        f"wm.solve_sample(x[:6000], y[:6000], reg={reg})\n"
+        "import numpy as np, wassermap as wm, wassermap.transport.exact as exact\n"
+        "exact._LONGEST_SMALL = 10**6\n"
+        "rng = np.random.default_rng(0)\n"
+        "x, y = rng.random((2, 100_000, 3))\n"
+        "small, images = rng.random((360, 360)), x.reshape(3, 250, -1)\n"
+        f"n = 6000; {call}\n"
         "print(flush=True)\n"
-        f"wm.solve_sample(x, y, reg={reg})"
+        f"n = 100_000; {call}"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
         child.stdout.readline()
-        time.sleep(1)
+        time.sleep(0.5)
         child.send_signal(signal.SIGINT)
         try:
             assert "KeyboardInterrupt" in child.communicate(timeout=20)[1]

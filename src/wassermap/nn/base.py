@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from wassermap.errors import InputError
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number
 from wassermap.transport.tensors.problem import Outputs
 from wassermap.transport.tensors.solve import solved
 
@@ -19,7 +19,7 @@ class TransportLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         if reg is not None:
-            check_number("reg", reg, 0)
+            reg = as_number("reg", reg, 0)
         if reduction not in ("mean", "sum", "none"):
             raise InputError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
         self.reg, self.tol, self.max_iter, self.reduction = reg, tol, max_iter, reduction

@@ -25,7 +25,7 @@ from wassermap.transport.batch import Batch, is_small
 from wassermap.transport.empty_bins import pad_potentials
 from wassermap.transport.gibbs import gibbs_row
 from wassermap.transport.large_kernel import LargeKernel
-from wassermap.transport.newton import SmallKernel, rebuild, solve_hessian
+from wassermap.transport.newton import SmallKernel, copy_into, rebuild, solve_hessian
 from wassermap.transport.slopes import Merge, NoSlopes, Slopes, collect_small
 from wassermap.transport.sweep import Blocks, CostRows, sweep
 
@@ -79,12 +79,13 @@ def _small(
     of_b: Ints, masses: Floats, job: Adjoint, room: Floats, out: Floats, slots: Ints,
 ) -> None:  # fmt: skip
     (_, n, m), unused = matrices.shape, out[:0].reshape(0, 0)
+    unpolled = np.zeros(1)
     for at, t in enumerate(items):
         costs, a, b, lam = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]], job.lam[t]
         g, right = pad_potentials(job.g[t]), np.zeros(padded(m))
         loss = _Loss(job.on_cost[t], _own(job.on_plan, t), _first_offset(b, job.on_cost[t]))
         _slope_rows(costs, a, g, job.reg, loss, 0.0, lam, right, room, unused)
-        gibbs = SmallKernel(costs, room[:n], room[n:].ravel())
+        gibbs = SmallKernel(costs, room[:n], room[n:].ravel(), unpolled)
         _settle(gibbs, a, b, g, job.reg, job.tol, loss, right)
         own = out[slots[at]] if len(out) else unused
         _slope_rows(costs, a * masses[t], g, job.reg, loss, job.direct[t], lam, right, room, own)
@@ -172,16 +173,10 @@ def _settle(
     goal = tol * max(size, abs(loss.on_cost))
     if size > goal:
         weights = np.zeros(len(g))
-        _copy(b, weights)
+        copy_into(weights, b)
         rebuild(gibbs, g, weights, reg, DAMPING * tol)
         # At unit size, a tiny or a huge loss cannot leave the range of float32.
         offset += size * solve_hessian(gibbs, a, weights, right / size, DAMPING * tol, goal / size)
-
-
-@kernel
-def _copy(source: Floats, out: Floats) -> None:
-    for j in range(len(source)):
-        out[j] = source[j]
 
 
 @kernel

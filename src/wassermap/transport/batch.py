@@ -50,6 +50,11 @@ class Batch:
         return cls(costs, marginals)
 
     @property
+    def rounding(self) -> float:
+        """The share of the mass that a simplex may leave undelivered: its pivots round too."""
+        return self.marginals.rounding + 1e-16 * sum(self.costs.shape)
+
+    @property
     def chunk_size(self) -> int:
         """How many small items a thread takes at a time."""
         n, m = self.costs.shape

@@ -1,5 +1,6 @@
 """Where the costs of a batch come from: given matrices, or distances between points."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.errors import InputError
-from wassermap.threads import Workers, single_blas_thread
+from wassermap.process import single_blas_thread
+from wassermap.threads import Workers
 from wassermap.transport.ground import (
     Cloud,
     centre,
@@ -21,6 +23,7 @@ from wassermap.transport.sweep import CostRows
 
 HELD_UP_TO = 2**25  # pairs of points; about 5,800 x 5,800
 MOST_PAIRS = 10**11
+_NEVER_THREADED = 2**16  # multiplications in a matrix product
 
 
 class Costs(Protocol):
@@ -188,7 +191,10 @@ class PointCosts:
         return True
 
     def reproducible(self) -> AbstractContextManager[None]:
-        return single_blas_thread() if uses_products(self._given[0], self.metric) else nullcontext()
+        points = self._given[0]
+        is_threaded = math.prod(self.shape) * points.shape[-1] > _NEVER_THREADED
+        is_at_risk = is_threaded and uses_products(points, self.metric)
+        return single_blas_thread() if is_at_risk else nullcontext()
 
     def clouds(self, items: Ints | int) -> tuple[Cloud, Cloud]:
         """These items' points, as `distances` takes them."""

@@ -17,13 +17,13 @@ from wassermap.transport.batch import FLAWED, FORBIDDEN, Answers, Batch, is_smal
 from wassermap.transport.empty_bins import extend_columns, fill_left_out, potentials_of_rows
 from wassermap.transport.gibbs import plan_rows, row_potentials
 from wassermap.transport.large_kernel import LargeKernel
-from wassermap.transport.newton import USED_COSTS, SmallKernel, anneal
+from wassermap.transport.newton import SmallKernel, anneal
+from wassermap.transport.step_rule import AIM, USED_COSTS
 from wassermap.transport.survey import Survey, survey, survey_rows
 from wassermap.transport.sweep import Blocks, CostRows, sweep
 
 _MUTUAL_STEPS = 5
 _FLOAT32_REACHES = 5e-7
-AIM = 0.8  # of the tolerance, which leaves room for rounding and truncation
 _NEGLIGIBLE = 1e-3  # of the tolerance: the total of the columns that are filled in afterwards
 
 
@@ -61,6 +61,7 @@ def _solve_small(
 ) -> None:  # fmt: skip
     (reg, tol, budget, careful, is_feasible), (_, n, m) = settings, matrices.shape
     g, received, row_least = np.empty(padded(m)), np.empty(padded(m)), np.empty(n)
+    unpolled = np.zeros(1)
     for at, t in enumerate(items):
         costs, a, b, f = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]], answers.f[t]
         g[:] = np.inf
@@ -68,7 +69,8 @@ def _solve_small(
         answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
         if answers.status[t]:
             continue
-        gibbs, kept = SmallKernel(costs, room[:n], room[n:].ravel()), kept_weights(b, tol)
+        gibbs = SmallKernel(costs, room[:n], room[n:].ravel(), unpolled)
+        kept = kept_weights(b, tol)
         budget_left = budget - answers.n_iter[t]
         answers.n_iter[t] += anneal(
             gibbs, a, kept, g, found.spread, reg, AIM * tol, careful, budget_left

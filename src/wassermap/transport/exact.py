@@ -20,12 +20,21 @@ from wassermap.transport.gibbs import dense_pass, fill_dense, row_potentials
 from wassermap.transport.large_kernel import LargeKernel
 from wassermap.transport.newton import anneal
 from wassermap.transport.pricing import Candidates, pivot_on_matrix
-from wassermap.transport.simplex import PARENT, Tree, new_tree, plan_cost, plant, reprice
+from wassermap.transport.problem import EQUAL_MASSES
+from wassermap.transport.simplex import (
+    PARENT,
+    Tree,
+    new_tree,
+    plan_cost,
+    plant,
+    reprice,
+    undelivered,
+)
 from wassermap.transport.survey import Survey, survey, survey_rows
 from wassermap.transport.sweep import CostRows, probed_rows
 
-_SLACK = 1e-13  # of the prices' size: a reduced cost within this is rounding
 _PENALTY_GROWTH = 8
+_LONGEST_SMALL = 4096  # bins on a side: past that, a good start is worth more than a compiled loop
 _ROUGH_REG, _ROUGH_TOL, _ROUGH_PASSES = 1e-3, 0.02, 300
 _WARM_FROM, _WARM_STEPS = 32, 14  # bins on each side; passes
 _WARM_REG, _WARM_PENALTY = 0.01, 6  # of the costs' spread; of that
@@ -47,9 +56,8 @@ class Flows(NamedTuple):
 def solve_items(
     batch: Batch, items: Ints, budget: int, answers: Answers, flows: Flows, workers: Workers
 ) -> None:
-    # Each pivot through a busy bin rounds its flow once more.
-    rounding = batch.marginals.rounding + 1e-16 * sum(batch.costs.shape)
-    if is_small(*batch.costs.shape):
+    rounding = batch.rounding
+    if is_small(*batch.costs.shape) and max(batch.costs.shape) <= _LONGEST_SMALL:
 
         def solve(chunk: Ints) -> None:
             _solve_small(chunk, *batch.arrays(chunk), rounding, budget, answers, flows)
@@ -60,42 +68,44 @@ def solve_items(
             _solve_large(batch, t, rounding, budget, answers, flows, workers)
 
 
-def _improve(arcs: Any, tree: Tree, slack: float, is_closed: bool, most: int) -> int:
-    """Make some pivots, and return how many. None means that no arc is below -slack."""
-    return arcs.improve(tree, slack, is_closed, most)
+def _improve(arcs: Any, tree: Tree, penalty: float, most: int) -> int:
+    """Make some pivots, and return how many. None means that no arc lowers the cost."""
+    return arcs.improve(tree, penalty, most)
 
 
 @overload(_improve, jit_options=HELPER_OPTIONS, strict=False)
 def _improve_small(*_: Any) -> Any:
-    return lambda arcs, tree, slack, is_closed, most: pivot_on_matrix(
-        arcs, tree, slack, is_closed, most
-    )
+    return lambda arcs, tree, penalty, most: pivot_on_matrix(arcs, tree, penalty, most)
 
 
 @register_jitable
 def _optimise(
     arcs: Any, tree: Tree, penalty: float, spread: float, rounding: float, budget: int
 ) -> tuple[int, int]:
-    """Pivot to the optimum. Returns the status and the number of pivots."""
+    """Pivot to the optimum. Returns the status and the number of pivots.
+
+    Once all is delivered, a penalty of zero closes the root.
+    """
     # No path through the bins can cost more than this.
     decisive = min(4 * tree.root * spread, 1e304)
-    pivots, is_closed, size = 0, False, reprice(tree, penalty)[1]
+    pivots = 0
     while True:
         # One pivot past the budget is tried, as a solve that ends right on it is finished.
-        made = _improve(arcs, tree, _SLACK * size, is_closed, max(budget - pivots, 1))
+        made = _improve(arcs, tree, penalty, max(budget - pivots, 1))
         pivots += made
-        if made == 0 and is_closed:
+        if made == 0 and not penalty:
             return 0, pivots
         if pivots > budget:
+            reprice(tree, penalty)
             return STOPPED, pivots
-        if not is_closed:
-            if reprice(tree, penalty)[0] <= rounding:
-                is_closed, penalty = True, 0.0
-            elif penalty <= decisive:
-                penalty *= _PENALTY_GROWTH
-            elif made == 0:
+        if not penalty or undelivered(tree) <= rounding:
+            penalty = 0.0
+        elif penalty <= decisive:
+            penalty *= _PENALTY_GROWTH
+        elif made == 0:
+            if undelivered(tree) > EQUAL_MASSES:
                 return INFEASIBLE, pivots
-        size = reprice(tree, penalty)[1]
+            penalty = 0.0
 
 
 @kernel

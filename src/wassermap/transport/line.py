@@ -6,7 +6,7 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number
 from wassermap.threads import Workers, inlined, kernel
 from wassermap.transport.problem import (
     check_marginals,
@@ -28,11 +28,12 @@ def wasserstein_1d(
 
     x has the shape (..., n) and y (..., m), in any order. The weights a and b, of the same
     lengths, are uniform by default and must have equal sums. Leading dimensions are a batch, and
-    broadcast. p is at least 1, and may be `inf`. PyTorch tensors give a tensor, differentiable
-    in the positions and the weights.
+    broadcast. Two columns, of shapes (..., n, 1) and (..., m, 1), are n and m points. p is at
+    least 1, and may be `inf`. PyTorch tensors give a tensor, differentiable in the positions and
+    the weights.
     """
-    if p != np.inf:
-        check_number("p", p, 1)
+    p = np.inf if p == np.inf else as_number("p", p, 1)
+    x, y, a, b = _without_column_axis(x, y, a, b)
     if has_tensor(x, y, a, b):
         from wassermap.transport.tensors.line import line_distance
 
@@ -53,6 +54,31 @@ def wasserstein_1d(
     workers.over(len(w), chunk, _distances, *sides, float(p), w.rounding, out)
     out *= w.mass if p == 1 else w.mass ** (1 / p)
     return out.astype(dtype, copy=False).reshape(w.batch) if w.batch else dtype(out[0])
+
+
+def _without_column_axis(x: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any, Any, Any]:
+    """A column is one sample of values, not a batch of samples of one value each."""
+
+    def shaped(given: Any, name: str) -> Any:
+        return given if given is None or has_tensor(given) else real_array(given, name)
+
+    def is_column(values: Any) -> bool:
+        return values is not None and values.ndim > 1 and values.shape[-1] == 1 < values.shape[-2]
+
+    x, y, a, b = map(shaped, (x, y, a, b), "xyab")
+    if not (is_column(x) or is_column(y)) or x is None or y is None:
+        return x, y, a, b
+    if all(side.ndim > 1 and side.shape[-1] == 1 for side in (x, y)):
+        a, b = (side[..., 0] if is_column(side) else side for side in (a, b))
+        return x[..., 0], y[..., 0], a, b
+    name, column, other = ("x", x, y) if is_column(x) else ("y", y, x)
+    if other.ndim < column.ndim:
+        raise InputError(
+            f"{name} is a column, of shape {tuple(column.shape)}, and the other side is not. For "
+            f"one sample of {column.shape[-2]} values pass {name}[..., 0]. For a batch of single "
+            "points, give the other side as many dimensions, by [None]."
+        )
+    return x, y, a, b
 
 
 def _positions(given: Any, name: str) -> Floats:

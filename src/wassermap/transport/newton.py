@@ -16,23 +16,16 @@ from numba.extending import overload, register_jitable
 
 from wassermap.arrays import Floats
 from wassermap.lanes import LANES, exp, load, store
+from wassermap.polling import poll
 from wassermap.threads import HELPER_OPTIONS, kernel
+from wassermap.transport import step_rule as rule
 from wassermap.transport.gibbs import dense_pass, fill_dense
 
-# Costs this many regularisers above a row's least are taken to be unused. Annealing down from them
-# would leave potentials too large for float64 to resolve the regulariser.
-USED_COSTS = 1e8
-FIRST_STAGE = 100  # the spread of the costs over the first regulariser
-STAGE_RATIO = 4.0
-STAGE_TOLERANCE = 0.02
-FAST = 0.5  # Sinkhorn's step is kept while it cuts the error to this share
-CG_REDUCTION = 0.1
-LONGEST_STEP = 4.0  # in units of the regulariser
-REACH = 8.0  # how far scalings may spread, in those units, before the kernel is rebuilt
-FIRST_DAMPING = 0.1  # times the error
+_ENTRIES_AT_ONCE = 2**26  # between looks for Ctrl-C
+_PASS_OVERHEAD = 1000  # entries
 
 # The rows of the work array.
-_SCALING, _RECEIVED, _TRIAL, _STEP, _RESIDUAL, _DIRECTION, _SCALED, _PRODUCT = range(8)
+_SCALING, _RECEIVED, _TRIAL, _STEP, _RESIDUAL, _DIRECTION, _SCALED, _PRODUCT, _ADDED = range(9)
 
 # For steps that allocate nothing: counting references would take a fifth of a small solve.
 _step = register_jitable(error_model="numpy", _nrt=False)
@@ -42,6 +35,7 @@ class SmallKernel(NamedTuple):
     costs: Floats
     gibbs: Floats
     scratch: Floats
+    unpolled: Floats  # one number: the entries read since the last look for Ctrl-C
 
 
 def rebuild(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
@@ -61,9 +55,14 @@ def _rebuild_small(*_: Any) -> Any:
 
 @overload(add_pass, jit_options=HELPER_OPTIONS, strict=False)
 def _add_small_pass(*_: Any) -> Any:
-    return lambda gibbs, a, x, is_scaling, sums, out: dense_pass(
-        gibbs.gibbs, a, x, is_scaling, sums, gibbs.scratch, out
-    )
+    def add(gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
+        dense_pass(gibbs.gibbs, a, x, is_scaling, sums, gibbs.scratch, out)
+        gibbs.unpolled[0] += gibbs.gibbs.size + _PASS_OVERHEAD
+        if gibbs.unpolled[0] > _ENTRIES_AT_ONCE:
+            gibbs.unpolled[0] = 0
+            poll()
+
+    return add
 
 
 @register_jitable(error_model="numpy")
@@ -77,81 +76,66 @@ def anneal(
     to give up. That matters where a little mass must travel far: a loose stage overlooks it, and
     a later one moves it in tiny steps.
     """
-    work, sums = np.zeros((8, len(b))), np.empty((2, len(a)))
-    passes, previous = 0, 0.0
-    for stage in range(count_stages(spread, reg), -1, -1):
-        stage_reg = reg * STAGE_RATIO**stage
+    work = np.zeros((9, len(b)))
+    sums = np.empty((2, len(a)))
+    passes = 0
+    previous = 0.0
+    for stage in range(rule.count_stages(spread, reg), -1, -1):
+        stage_reg = reg * rule.STAGE_RATIO**stage
         _retemper(g, b, stage_reg - previous)
-        stage_tol = tol if careful or stage == 0 else max(tol, STAGE_TOLERANCE)
+        stage_tol = rule.stage_tolerance(tol, stage, careful)
         passes += _converge(
-            gibbs, a, b, g, stage_reg, stage_tol, patience(careful), budget - passes, work, sums
+            gibbs, a, b, g, stage_reg, stage_tol, careful, budget - passes, work, sums
         )
         previous = stage_reg
     return passes
 
 
-@register_jitable
-def count_stages(spread: float, reg: float) -> int:
-    """How many stages come before the last."""
-    stages = 0
-    while reg * STAGE_RATIO ** (stages + 0.5) * FIRST_STAGE < spread:
-        stages += 1
-    return stages
-
-
-@register_jitable
-def patience(careful: bool) -> int:
-    """How many Newton steps without progress end a stage."""
-    return 100 if careful else 12
-
-
-@register_jitable
-def most_cg_steps(m: int) -> int:
-    """Far more than the m that would do without rounding. A restart would lose the slow modes."""
-    return 300 + 20 * m
-
-
 @_step
 def _converge(
-    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, most_idle: int,
+    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, careful: bool,
     budget: int, work: Floats, sums: Floats,
 ) -> int:  # fmt: skip
-    """Solve one stage, or stop after `most_idle` steps without progress."""
+    """Solve one stage, or give up when steps make no more progress."""
     if budget <= 0:
         return 0
     rebuild(gibbs, g, b, reg, tol)
     _absorb(g, work, 0.0)
-    error, passes = _measure(gibbs, a, b, work, _SCALING, sums[0]), 1
-    best, idle, damping, is_slow = error, 0, FIRST_DAMPING, False
-    while error > tol and passes < budget and idle < most_idle:
+    best = error = _measure(gibbs, a, b, work, _SCALING, sums[0])
+    passes = 1
+    idle = 0
+    damping = rule.FIRST_DAMPING
+    is_slow = False
+    while error > tol and passes < budget and idle < rule.patience(careful):
         before = error
-        if _sinkhorn_step(b, work) > np.exp(REACH):
+        if _sinkhorn_step(b, work) > np.exp(rule.REACH):
             _absorb(g, work, reg)
             rebuild(gibbs, g, b, reg, tol)
-        error, passes = _measure(gibbs, a, b, work, _SCALING, sums[0]), passes + 1
-        is_slow = is_slow or error > FAST * before
+        error = _measure(gibbs, a, b, work, _SCALING, sums[0])
+        passes += 1
+        is_slow = is_slow or error > rule.FAST * before
         if is_slow and error > tol and passes + 1 < budget:
-            goal = max(CG_REDUCTION * error, tol / 2)
-            most = min(most_cg_steps(len(b)), budget - passes - 1)
-            passes += _newton_direction(gibbs, a, b, work, sums[0], damping * error, goal, most)
-            error, length, trials = _line_search(gibbs, a, b, work, sums, error, budget - passes)
-            passes += trials
-            damping = max(damping / 4, 1e-6) if length == 1 else min(damping * 4, 1 / error)
-        best, idle = (error, 0) if error < 0.95 * best else (best, idle + 1)
+            most = min(rule.most_cg_steps(len(b)), budget - passes - 1)
+            ridge = rule.ridge(damping, error, tol)
+            goal = rule.cg_goal(error, tol)
+            passes += _newton_direction(gibbs, a, b, work, sums[0], ridge, goal, most) + 1
+            error, damping = _newton_step(gibbs, a, b, work, sums, error, damping)
+        best, idle = rule.progress(error, best, idle)
     _absorb(g, work, reg)
     return passes
 
 
 @register_jitable(error_model="numpy")
 def solve_hessian(
-    gibbs: Any, a: Floats, b: Floats, right: Floats, damping: float, goal: float
+    gibbs: Any, a: Floats, b: Floats, right: Floats, ridge: float, goal: float
 ) -> Floats:
     """Newton's system at the kernel's own potentials, with another right side, to an L1 `goal`."""
-    work, sums = np.zeros((8, len(b))), np.empty(len(a))
+    work = np.zeros((9, len(b)))
+    sums = np.empty(len(a))
     _absorb(right, work, 0.0)
     _measure(gibbs, a, b, work, _SCALING, sums)
-    _set_residual(work, right)
-    _newton_direction(gibbs, a, b, work, sums, damping, goal, most_cg_steps(len(b)))
+    copy_into(work[_RESIDUAL], right)
+    _newton_direction(gibbs, a, b, work, sums, ridge, goal, rule.most_cg_steps(len(b)))
     return work[_STEP]
 
 
@@ -164,33 +148,36 @@ def _measure(gibbs: Any, a: Floats, b: Floats, work: Floats, row: int, sums: Flo
 
 @_step
 def _newton_direction(
-    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, damping: float, goal: float,
+    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, ridge: float, goal: float,
     most: int,
 ) -> int:  # fmt: skip
-    """Solve ((1 + damping) diag(received) - P^T diag(1 / a) P) step = residual, roughly."""
-    energy, steps = _start_cg(b, work), 0
+    """Solve (diag(received + added) - P^T diag(1 / a) P) step = residual, roughly."""
+    energy = _start_cg(b, work, ridge)
+    steps = 0
     while steps < most and energy > 0:
         add_pass(gibbs, a, work[_SCALED], False, sums, work[_PRODUCT])
-        energy, steps = _cg_step(work, damping, energy, goal), steps + 1
+        energy = _cg_step(work, energy, goal)
+        steps += 1
     return steps
 
 
 @_step
-def _line_search(
-    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, error: float, most: int
-) -> tuple[float, float, int]:
-    """Take as much of the step as helps. Returns the error, the share taken, and the passes."""
-    length, trials = _first_length(work), 0
-    while trials < most:
-        trials += 1
-        length = length if trials < 4 else 0.0
-        linear_gain = _try_step(b, work, length)
-        trial_error = _measure(gibbs, a, b, work, _TRIAL, sums[1])
-        if not length or trial_error < error or linear_gain > _log_growth(a, sums):
-            _accept(work, sums)
-            return trial_error, length, trials
-        length /= 4
-    return error, 0.0, trials
+def _newton_step(
+    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, error: float, damping: float
+) -> tuple[float, float]:
+    """Take the step if it helps. Returns the error, and the next damping."""
+    linear_gain, clipped_mass = _try_step(b, work)
+    copy_into(work[_DIRECTION], work[_RECEIVED])
+    trial_error = _measure(gibbs, a, b, work, _TRIAL, sums[1])
+    gain = 0.0 if trial_error < error else linear_gain - _log_growth(a, sums)  # logs are dear
+    is_kept = rule.helps(trial_error, error, gain)
+    if is_kept:
+        copy_into(work[_SCALING], work[_TRIAL])
+        copy_into(sums[0], sums[1])
+    else:
+        copy_into(work[_RECEIVED], work[_DIRECTION])
+    damping = rule.next_damping(damping, error, is_kept, clipped_mass)
+    return trial_error if is_kept else error, damping
 
 
 @kernel
@@ -219,9 +206,10 @@ def _receive(b: Floats, work: Floats, row: int) -> float:
 
 
 @kernel
-def _set_residual(work: Floats, residual: Floats) -> None:
-    for j in range(len(residual)):
-        work[_RESIDUAL, j] = residual[j]
+def copy_into(out: Floats, source: Floats) -> None:
+    """Compiles far faster than an assignment to a slice."""
+    for j in range(len(source)):
+        out[j] = source[j]
 
 
 @kernel
@@ -236,11 +224,13 @@ def _sinkhorn_step(b: Floats, work: Floats) -> float:
 
 
 @kernel
-def _start_cg(b: Floats, work: Floats) -> float:
-    """Conjugate gradients preconditioned by diag(received), which `_TRIAL` holds the inverse of."""
+def _start_cg(b: Floats, work: Floats, ridge: float) -> float:
+    """Conjugate gradients, whose preconditioner `_TRIAL` holds meanwhile."""
     energy = 0.0
     for j in range(len(b)):
-        residual, inverse = work[_RESIDUAL, j], 1 / max(work[_RECEIVED, j], b[j] / 2, 1e-100)
+        residual = work[_RESIDUAL, j]
+        work[_ADDED, j] = rule.added_curvature(ridge, work[_RECEIVED, j], b[j])
+        inverse = rule.preconditioner(work[_ADDED, j], work[_RECEIVED, j], b[j])
         work[_STEP, j], work[_TRIAL, j] = 0, inverse
         work[_DIRECTION, j] = residual * inverse
         work[_SCALED, j] = residual * inverse * work[_SCALING, j]
@@ -249,13 +239,13 @@ def _start_cg(b: Floats, work: Floats) -> float:
 
 
 @kernel
-def _cg_step(work: Floats, damping: float, energy: float, goal: float) -> float:
+def _cg_step(work: Floats, energy: float, goal: float) -> float:
     """Returns the residual's new energy, or zero once its L1 norm is within `goal`."""
     scaling, received, inverse, step = work[_SCALING], work[_RECEIVED], work[_TRIAL], work[_STEP]
     residual, direction, product = work[_RESIDUAL], work[_DIRECTION], work[_PRODUCT]
     curvature = 0.0
     for j in range(len(step)):
-        product[j] = (1 + damping) * received[j] * direction[j] - scaling[j] * product[j]
+        product[j] = (received[j] + work[_ADDED, j]) * direction[j] - scaling[j] * product[j]
         curvature += direction[j] * product[j]
     length = energy / curvature if curvature > 0 else 0.0
     new_energy = size = 0.0
@@ -270,22 +260,18 @@ def _cg_step(work: Floats, damping: float, energy: float, goal: float) -> float:
 
 
 @kernel
-def _first_length(work: Floats) -> float:
-    longest = LONGEST_STEP
-    for j in range(work.shape[1]):
-        longest = max(longest, abs(work[_STEP, j]))
-    return LONGEST_STEP / longest
-
-
-@kernel
-def _try_step(b: Floats, work: Floats, length: float) -> float:
-    """Set the trial scaling. The function rises by the result, less `_log_growth`."""
-    for j in range(0, len(b), LANES):
-        store(work[_TRIAL], j, load(work[_SCALING], j) * exp(length * load(work[_STEP], j)))
-    gain = 0.0
+def _try_step(b: Floats, work: Floats) -> tuple[float, float]:
+    """Set the trial scaling. Returns the dual's gain before `_log_growth`, and the mass clipped."""
+    step = work[_STEP]
+    gain = clipped_mass = 0.0
     for j in range(len(b)):
-        gain += b[j] * work[_STEP, j]
-    return length * gain
+        allowed = rule.clipped(step[j])
+        clipped_mass += work[_RECEIVED, j] * (allowed != step[j])
+        gain += b[j] * allowed
+        step[j] = allowed
+    for j in range(0, len(b), LANES):
+        store(work[_TRIAL], j, load(work[_SCALING], j) * exp(load(step, j)))
+    return gain, clipped_mass
 
 
 @kernel
@@ -295,11 +281,3 @@ def _log_growth(a: Floats, sums: Floats) -> float:
         if sums[0, i] > 0:
             growth += a[i] * np.log(sums[1, i] / sums[0, i])
     return growth
-
-
-@kernel
-def _accept(work: Floats, sums: Floats) -> None:
-    for j in range(work.shape[1]):
-        work[_SCALING, j] = work[_TRIAL, j]
-    for i in range(sums.shape[1]):
-        sums[0, i] = sums[1, i]

@@ -10,7 +10,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.errors import InputError
-from wassermap.threads import Workers, kernel, single_blas_thread
+from wassermap.process import single_blas_thread
+from wassermap.threads import Workers, kernel
 from wassermap.transport.batch import Batch, is_small
 from wassermap.transport.empty_bins import pad_potentials
 from wassermap.transport.entropic import sweep_plan

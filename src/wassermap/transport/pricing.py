@@ -19,14 +19,18 @@ from wassermap.lanes import (
     store,
     where_less,
 )
+from wassermap.polling import poll
 from wassermap.threads import Workers, inlined, kernel
-from wassermap.transport.simplex import Tree, pivot
+from wassermap.transport.simplex import NO_HUBS, Hubs, Tree, pivot, price_by_parent, reprice
 from wassermap.transport.sweep import Blocks, CostRows, sweep
 
 _ROW_BLOCK = 128  # entries looked at per pivot, at least
-_PIVOTS_AT_ONCE = 20_000  # between looks for Ctrl-C
+_VISITS_AT_ONCE = 2**25  # of nodes and arcs, between looks for Ctrl-C
 _PER_ROW, _PER_COLUMN = 6, 2  # new candidates in a scan
 _KEPT_PER_NODE = 12  # old ones
+_THIN = 32  # one side over the other
+
+_Guard = tuple[float, float, int]  # the slack and the ceiling of `reprice`, and the visits since
 
 
 @inlined
@@ -49,18 +53,36 @@ def _first_within(costs: Floats, i: int, target_prices: Floats, limit: float) ->
     return -1
 
 
+@inlined
+def _enter(
+    tree: Tree, source: int, target: int, cost: float, penalty: float, hubs: Hubs, guard: _Guard,
+    scanned: int,
+) -> _Guard:  # fmt: skip
+    """Pivot on an arc that took `scanned` looks to find. Renew the prices before they mislead."""
+    slack, ceiling, visits = guard
+    visits += scanned + pivot(tree, source, target, cost, penalty == 0, hubs)
+    if visits > _VISITS_AT_ONCE:
+        poll()
+        visits = 0
+    if not visits or max(abs(tree.price[source]), abs(tree.price[target])) > ceiling:
+        slack, ceiling = reprice(tree, penalty)
+    return slack, ceiling, visits
+
+
 @kernel
-def pivot_on_matrix(costs: Floats, tree: Tree, slack: float, is_closed: bool, most: int) -> int:
-    """Pivot on the best arc of each few rows, until none is below -slack. Returns the pivots."""
+def pivot_on_matrix(costs: Floats, tree: Tree, penalty: float, most: int) -> int:
+    """Pivot on the best arc of each few rows, until none lowers the cost. Returns the pivots."""
     n, m = costs.shape
     target_prices, rows_per_pivot = tree.price[n:], -(-_ROW_BLOCK // m)
     # Neighbouring rows tend to want the same change, so the scan strides through all of them.
     stride = max(int(0.382 * n), 1)
     while math.gcd(stride, n) > 1:
         stride += 1
+    slack, ceiling = reprice(tree, penalty)
+    guard = slack, ceiling, 0
     i = pivots = clean = 0
     while clean < n and pivots < most:
-        best, best_row, best_priced = -slack, -1, 0.0
+        best, best_row, best_priced = -guard[0], -1, 0.0
         for _ in range(rows_per_pivot):
             priced = least(_lane_minima(costs, i, target_prices))
             if priced - tree.price[i] < best:
@@ -68,7 +90,8 @@ def pivot_on_matrix(costs: Floats, tree: Tree, slack: float, is_closed: bool, mo
             i, clean = i + stride - (n if i + stride >= n else 0), clean + 1
         if best_row >= 0:
             j = _first_within(costs, best_row, target_prices, best_priced)
-            pivot(tree, best_row, n + j, np.float64(costs[best_row, j]), is_closed)
+            cost = np.float64(costs[best_row, j])
+            guard = _enter(tree, best_row, n + j, cost, penalty, NO_HUBS, guard, clean * m)
             pivots, clean = pivots + 1, 0
     return pivots
 
@@ -92,18 +115,14 @@ class Candidates:
     def __init__(self, costs: CostRows, workers: Workers) -> None:
         self._costs, self._workers = costs, workers
         self._arcs = _Arcs.blank(0)
+        n, m = costs.shape
+        self._hubs = (n, n + m) if n > _THIN * m else (0, n) if m > _THIN * n else NO_HUBS
 
-    def improve(self, tree: Tree, slack: float, is_closed: bool, most: int) -> int:
+    def improve(self, tree: Tree, penalty: float, most: int) -> int:
         """One scan and the pivots that follow. No pivot at all certifies the prices."""
+        reprice(tree, penalty)
         self._arcs = self._merged(tree, self._scan(tree))
-        block, pivots = max(int(np.sqrt(len(self._arcs.costs))), 1), 0
-        while pivots < most:
-            allowed = min(_PIVOTS_AT_ONCE, most - pivots)
-            done = _pivot_on_list(self._arcs, block, tree, slack, is_closed, allowed)
-            pivots += done
-            if done < allowed:
-                break
-        return pivots
+        return _pivot_on_list(self._arcs, tree, penalty, self._hubs, most)
 
     def _scan(self, tree: Tree) -> list[_Arcs]:
         """The best few arcs of each source and of each target."""
@@ -203,23 +222,30 @@ def _best_arcs(costs: Floats, first: int, tree: Tree, by_column: Floats, arcs: _
 
 
 @kernel
-def _pivot_on_list(
-    arcs: _Arcs, block: int, tree: Tree, slack: float, is_closed: bool, most: int
-) -> int:
-    """Pivot on the best arc of each block, until none is below -slack. Returns the pivots."""
+def _pivot_on_list(arcs: _Arcs, tree: Tree, penalty: float, hubs: Hubs, most: int) -> int:
+    """Pivot on the best arc of each block, until none lowers the cost. Returns the pivots."""
     (sources, targets, costs), price = arcs, tree.price
+    are_sources_stale = hubs[0] > 0
+    are_targets_stale = hubs[1] == tree.n
+    fewer = min(tree.n, tree.root - tree.n)
+    block = int(np.sqrt(len(costs) * min(4 * fewer / tree.root, 1))) + 1
+    slack, ceiling = reprice(tree, penalty)
+    guard = slack, ceiling, 0
     start = pivots = clean = 0
     while clean < len(costs) and pivots < most:
-        stop, best, chosen = min(start + block, len(costs)), -slack, np.int64(-1)
+        stop, best, chosen = min(start + block, len(costs)), -guard[0], np.int64(-1)
         for arc in range(np.uint64(start), np.uint64(stop)):
+            if are_sources_stale:
+                price[sources[arc]] = price_by_parent(tree, sources[arc])
+            elif are_targets_stale:
+                price[targets[arc]] = price_by_parent(tree, targets[arc])
             reduced = costs[arc] + price[targets[arc]] - price[sources[arc]]
             if reduced < best:
                 best, chosen = reduced, np.int64(arc)
         clean += stop - start
         start = stop if stop < len(costs) else 0
         if chosen >= 0:
-            pivot(
-                tree, np.int64(sources[chosen]), np.int64(targets[chosen]), costs[chosen], is_closed
-            )
+            source, target = np.int64(sources[chosen]), np.int64(targets[chosen])
+            guard = _enter(tree, source, target, costs[chosen], penalty, hubs, guard, clean)
             pivots, clean = pivots + 1, 0
     return pivots

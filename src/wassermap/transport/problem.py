@@ -13,8 +13,10 @@ from wassermap.threads import kernel
 
 Shape = tuple[int, ...]
 
+# Totals this close are equal in any precision: the weights may once have been float32.
+EQUAL_MASSES = 5e-7
 # By the size of the weights' floats: their rounding, and how far two totals may differ through it.
-ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, 1e-8)}
+ROUNDING = {2: (4e-7, 4e-3), 4: (4e-7, 2e-5), 8: (4e-15, EQUAL_MASSES)}
 
 
 # Never written. Making them anew would take a tenth of a tiny solve.
@@ -108,12 +110,23 @@ def check_marginals(a: Any, b: Any, n: int, m: int, batches: dict[str, Shape]) -
     rounding, allowed = ROUNDING[min(a_size, b_size)]
     mass = b_mass[of_b] if a is None else a_mass[of_a]
     marginals = Marginals(batch, a_shares, b_shares, of_a, of_b, mass, rounding)
-    if a is not None and b is not None and (t := _first_unequal(mass, b_mass[of_b], allowed)) >= 0:
+    if a is None or b is None or _first_unequal(mass, b_mass[of_b], allowed) < 0:
+        return marginals
+    if _were_float32(a) or _were_float32(b):
+        allowed = max(allowed, ROUNDING[4][1])
+    if (t := _first_unequal(mass, b_mass[of_b], allowed)) >= 0:
         raise InputError(
             f"a and b must have equal masses, but{marginals.where(t)} a sums to {mass[t]:.12g} "
             f"and b to {b_mass[of_b[t]]:.12g}. Divide each by its sum."
         )
     return marginals
+
+
+def _were_float32(weights: Any) -> bool:
+    """Whether they have float32's digits and no more, unlike counts, halves and quarters."""
+    weights = np.asarray(weights, np.float64)
+    significands = np.frexp(weights[weights % 1 > 0])[0]
+    return not (significands * 2**24 % 1).any() and (significands * 2**16 % 1).any()
 
 
 def _shares(weights: Any, name: str, count: int, of_what: str) -> tuple[Floats, Floats, Shape, int]:

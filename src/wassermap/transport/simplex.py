@@ -8,6 +8,10 @@ arcs, which leaves the pricing free to take them from anywhere.
 The root's arcs are artificial: they carry what is not yet delivered, and never return once they
 leave. A node's `price` is f for a source and -g for a target; an arc's reduced cost is
 M_ij - price_i + price_j. Empty bins have infinite prices, so that no arc of theirs enters.
+
+In a thin problem, the few nodes of one side are hubs, each with thousands of leaves. Shifting those
+at every pivot would take quadratic time. So there only the hubs' prices are kept up to date, and
+any other node's is taken from its parent when it is needed.
 """
 
 from typing import NamedTuple
@@ -22,6 +26,13 @@ from wassermap.threads import inlined, kernel
 # The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
 # _CYCLE is room for a pivot's nodes, each doubled, plus one on the source's side.
 PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE, _CYCLE = range(6)
+
+_SLACK = 1e-13  # of the prices' size
+_EPSILON = 2.0**-52  # of that size, for each arc on the way down from the root
+_DRIFT = 16  # times that size
+
+Hubs = tuple[int, int]  # a range of nodes
+NO_HUBS = 0, 0
 
 
 class Tree(NamedTuple):
@@ -57,24 +68,47 @@ def plant(tree: Tree, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
         tree.flow[n + j], tree.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
 
 
+@inlined
+def price_by_parent(tree: Tree, node: int) -> float:
+    """The price at which the node's own arc has no reduced cost."""
+    cost = tree.cost[node]
+    return tree.price[tree.links[PARENT, node]] + (cost if node < tree.n else -cost)
+
+
 @kernel
 def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
     """Recompute the prices, with `penalty` on each unit that a target takes from the root.
 
-    Returns the mass that is not delivered, and the size of the prices.
+    Returns the slack, within which a reduced cost is rounding, and the ceiling: the greatest price
+    for which that still holds. Pivots carry prices away from zero, and past the ceiling they
+    would chase rounding for ever.
     """
     n, root, links, price = tree.n, tree.root, tree.links, tree.price
-    node, undelivered, size = links[_NEXT, root], 0.0, 0.0
+    depths = links[_CYCLE]
+    depths[root] = 0
+    price[root] = 0
+    size = 0.0
+    height = 0
+    node = links[_NEXT, root]
     while node != root:
         parent = links[PARENT, node]
         if parent == root:
-            price[node] = tree.anchor[node] - (penalty if node >= n else 0)
-            undelivered += tree.flow[node] if node >= n else 0
-        else:
-            price[node] = price[parent] + (tree.cost[node] if node < n else -tree.cost[node])
+            tree.cost[node] = tree.anchor[node] if node < n else penalty - tree.anchor[node]
+        price[node] = price_by_parent(tree, node)
         size = max(size, abs(price[node])) if abs(price[node]) < np.inf else size
+        depths[node] = depths[parent] + 1
+        height = max(height, int(depths[node]))
         node = links[_NEXT, node]
-    return undelivered, size
+    return size * max(_SLACK, height * _EPSILON), size * _DRIFT
+
+
+@kernel
+def undelivered(tree: Tree) -> float:
+    """The mass that the targets still take from the root."""
+    mass = 0.0
+    for node in range(tree.n, tree.root):
+        mass += tree.flow[node] if tree.links[PARENT, node] == tree.root else 0
+    return mass
 
 
 @kernel
@@ -87,11 +121,11 @@ def plan_cost(tree: Tree) -> float:
 
 
 @inlined
-def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool) -> None:
+def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool, hubs: Hubs) -> int:
     """Bring in the arc between these nodes, and push flow round the cycle that it closes.
 
     Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
-    cycling. Once the root `is_closed`, no flow may return to it.
+    cycling. Once the root `is_closed`, no flow may return to it. Returns the nodes visited.
     """
     n, links, flow = tree.n, tree.links, tree.flow
     up, down = np.uint32(source), np.uint32(target)
@@ -118,7 +152,28 @@ def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool) ->
         top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
     _push(tree, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
     _regraft(tree, leaving, top, parent, amount, cost)
-    _shift_prices(tree, top, shift)
+    n_hubs = hubs[1] - hubs[0]
+    if n_hubs and links[_SIZE, top] > 4 * n_hubs:
+        _reprice_hubs(tree, hubs)
+        return int(length) + 2 * n_hubs
+    return int(length) + _shift_prices(tree, top, shift)
+
+
+@inlined
+def _reprice_hubs(tree: Tree, hubs: Hubs) -> None:
+    """Climb from each hub to one that is done, or to the root, and price the way back down."""
+    (first, stop), links, price = hubs, tree.links, tree.price
+    for hub in range(first, stop):
+        price[hub] = np.nan
+    for hub in range(first, stop):
+        node = hub
+        height = 0
+        while node != tree.root and (not first <= node < stop or np.isnan(price[node])):
+            links[_CYCLE, height] = node
+            node = int(links[PARENT, node])
+            height += 1
+        for at in range(height - 1, -1, -1):
+            price[links[_CYCLE, at]] = price_by_parent(tree, links[_CYCLE, at])
 
 
 @inlined
@@ -187,8 +242,8 @@ def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost:
 
 
 @inlined
-def _shift_prices(tree: Tree, top: int, shift: float) -> None:
-    """Shift the subtree of `top`, or the rest the other way if that is smaller.
+def _shift_prices(tree: Tree, top: int, shift: float) -> int:
+    """Shift the subtree of `top`, or the rest the other way if that is smaller. Returns how many.
 
     Following links is bound by latency, so the run is walked from both ends at once.
     """
@@ -203,3 +258,4 @@ def _shift_prices(tree: Tree, top: int, shift: float) -> None:
         first, last = links[_NEXT, first], links[_PREVIOUS, last]
     if count % 2:
         tree.price[first] += shift
+    return int(count)

@@ -7,13 +7,14 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import ConvergenceError, ConvergenceWarning, InputError
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number
 from wassermap.threads import Workers, kernel
 from wassermap.transport import entropic, exact
 from wassermap.transport.batch import FLAWED, FORBIDDEN, INFEASIBLE, STOPPED, Answers, Batch
 from wassermap.transport.costs import Costs
 from wassermap.transport.plans import EntropicPlans, ExactPlans, WrittenPlans
 from wassermap.transport.result import Plans
+from wassermap.transport.step_rule import AIM
 
 UNLIMITED = 2**62
 
@@ -25,15 +26,21 @@ class Options(NamedTuple):
     n_jobs: int | None
 
 
+def checked_reg(reg: Any) -> float:
+    return 0.0 if reg is None else as_number("reg", reg, 0)
+
+
 def checked_options(
-    reg: float, tol: float | None, max_iter: int | None, n_jobs: int | None, is_double: bool
+    reg: Any, tol: Any, max_iter: Any, n_jobs: int | None, is_double: bool
 ) -> Options:
-    check_number("reg", reg, 0)
-    tol = (1e-6 if is_double else 1e-4) if tol is None else tol
-    check_number("tol", tol, 1e-14 if is_double else 1e-6)
-    budget = UNLIMITED if max_iter is None else max_iter
-    check_number("max_iter", budget, 1, whole=True)
-    return Options(float(reg), float(tol), int(min(budget, UNLIMITED)), n_jobs)
+    if tol is None:
+        tol = 1e-6 if is_double else 1e-4
+    else:
+        tol = as_number("tol", tol, 1e-14 if is_double else 1e-6)
+    budget = UNLIMITED
+    if max_iter is not None and not (isinstance(max_iter, float) and max_iter == np.inf):
+        budget = min(as_number("max_iter", max_iter, 1, whole=True), UNLIMITED)
+    return Options(checked_reg(reg), tol, budget, n_jobs)
 
 
 class Solution(NamedTuple):
@@ -91,7 +98,9 @@ def _solve_entropic(
         _raise_for_status(batch, answers)
         # Only the exact solver can tell an infeasible problem from a slow one.
         restricted = items[answers.status == FORBIDDEN]
-        _solve_exact(batch, restricted, UNLIMITED, workers)
+        routed = _solve_exact(batch, restricted, UNLIMITED, workers)[0]
+        routed.status[routed.error > AIM * tol + 2 * batch.rounding] = INFEASIBLE
+        _raise_for_status(batch, routed)
         attempt(restricted, careful=False, is_feasible=True)
     if not (reached := answers.error <= tol).all():
         attempt(items[~reached & (answers.n_iter < budget)], careful=True, is_feasible=True)

@@ -16,9 +16,9 @@ def solve(
     a: Any = None,
     b: Any = None,
     *,
-    reg: float = 0.0,
+    reg: float | None = 0.0,
     tol: float | None = None,
-    max_iter: int | None = None,
+    max_iter: float | None = None,
     n_jobs: int | None = None,
 ) -> Transport:
     """Move the weights a onto the weights b at the least cost.
@@ -36,7 +36,7 @@ def solve(
         Weights of equal sum; by default uniform. Leading dimensions are a batch, and broadcast
         with M's.
     reg : float
-        The entropic regulariser, in the units of M. Zero gives the exact plan.
+        The entropic regulariser, in the units of M. Zero or None gives the exact plan.
     tol : float, optional
         With `reg > 0`, the greatest L1 error of the marginals, over the total mass: by default
         1e-6, or 1e-4 in float32. An exact plan is right to rounding.
@@ -60,9 +60,9 @@ def solve_sample(
     b: Any = None,
     *,
     metric: str = "sqeuclidean",
-    reg: float = 0.0,
+    reg: float | None = 0.0,
     tol: float | None = None,
-    max_iter: int | None = None,
+    max_iter: float | None = None,
     n_jobs: int | None = None,
 ) -> Transport:
     """`solve` between two clouds of points, with their distances as the costs.
@@ -79,7 +79,7 @@ def solve_sample(
 
 
 def solve_costs(
-    costs: Costs, a: Any, b: Any, reg: float, tol: float | None, max_iter: int | None,
+    costs: Costs, a: Any, b: Any, reg: Any, tol: float | None, max_iter: Any,
     n_jobs: int | None,
 ) -> Transport:  # fmt: skip
     options = checked_options(reg, tol, max_iter, n_jobs, costs.dtype == np.float64)

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number
 from wassermap.threads import kernel
 from wassermap.transport.problem import Shape, place, real_array
 
@@ -68,7 +68,7 @@ class Bins:
 def check_bins(cost: Any, positions: Any, p: Any, shape: Shape, other: Shape) -> Bins:
     """The bins of histograms of these two shapes. By default they lie on a grid of step one."""
     if not (isinstance(p, float) and p == np.inf):
-        check_number("p", p, 1)
+        p = as_number("p", p, 1)
     sizes = math.prod(shape), math.prod(other)
     if cost is not None:
         if positions is not None:

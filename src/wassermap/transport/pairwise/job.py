@@ -14,12 +14,12 @@ from joblib.parallel import ThreadingBackend, effective_n_jobs, get_active_backe
 from scipy import sparse
 
 from wassermap.arrays import Floats
-from wassermap.parameters import check_number
-from wassermap.threads import Workers
+from wassermap.threads import Errand, Workers
 from wassermap.transport.pairwise.bins import check_bins
 from wassermap.transport.pairwise.choice import solver_for
 from wassermap.transport.pairwise.histograms import Rows, as_rows
 from wassermap.transport.pairwise.solver import Solver
+from wassermap.transport.solution import checked_reg
 
 Block = tuple[int, int]  # its row and its column among the blocks
 
@@ -45,10 +45,10 @@ class Job:
     @classmethod
     def of(
         cls, H: Any, G: Any = None, *, cost: Any = None, positions: Any = None, p: float = 1,
-        reg: float = 0.0,
+        reg: float | None = 0.0,
     ) -> "Job":  # fmt: skip
         """From the arguments of `pairwise_wasserstein`."""
-        check_number("reg", reg, 0)
+        reg = checked_reg(reg)
         first, shape = as_rows(H, "H")
         second, other_shape = (first, shape) if G is None else as_rows(G, "G")
         bins = check_bins(cost, positions, p, shape, other_shape)
@@ -138,10 +138,12 @@ class Job:
         )
         # A cluster may grow, so its size is asked anew for each wave of blocks.
         while wave := list(islice(waiting, _BLOCKS_PER_WORKER * max(effective_n_jobs(-1), count))):
-            finished = parallel(joblib.delayed(self._task(block))() for block in wave)
+            errand, tasks = Errand(), map(self._task, wave)
+            finished = parallel(joblib.delayed(partial(errand.run, task))() for task in tasks)
             try:
-                for result in finished:
-                    take(*result)
+                with errand:
+                    for result in finished:
+                        take(*result)
             except BaseException as error:
                 if streams:  # joblib then cancels the rest, without a warning about waste
                     finished.throw(error)

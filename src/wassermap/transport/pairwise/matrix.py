@@ -16,7 +16,7 @@ def pairwise_wasserstein(
     cost: Any = None,
     positions: Any = None,
     p: float = 1,
-    reg: float = 0.0,
+    reg: float | None = 0.0,
     n_jobs: int | None = None,
 ) -> Floats:
     """The p-Wasserstein distance from each row of H to each row of G, or of H itself.

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from wassermap.arrays import Floats, read_only
-from wassermap.threads import Workers, kernel, single_blas_thread
+from wassermap.process import single_blas_thread
+from wassermap.threads import Workers, kernel
 from wassermap.transport.adjoint import Adjoint, differentiate
 from wassermap.transport.batch import Batch
 from wassermap.transport.costs import Costs, MatrixCosts, PointCosts

@@ -16,12 +16,11 @@ from torch import Tensor
 
 from wassermap.transport.adjoint import DAMPING
 from wassermap.transport.costs import MOST_PAIRS
-from wassermap.transport.entropic import AIM
 from wassermap.transport.ground import METRICS
-from wassermap.transport.newton import most_cg_steps
 from wassermap.transport.problem import ROUNDING
 from wassermap.transport.slopes import pull_back
 from wassermap.transport.solution import warn_of_stop
+from wassermap.transport.step_rule import AIM, most_cg_steps
 from wassermap.transport.tensors import on_cpu, passes, products, steps
 from wassermap.transport.tensors.ground import prepared
 from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream

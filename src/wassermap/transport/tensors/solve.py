@@ -19,8 +19,8 @@ _TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
 
 
 def solved(
-    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: float, tol: float | None,
-    max_iter: int | None, n_jobs: int | None,
+    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
+    max_iter: Any, n_jobs: int | None,
 ) -> tuple[Problem, Outputs, torch.dtype]:  # fmt: skip
     """The outputs in working precision, and the dtype that the user expects."""
     (*sides, a, b), dtype = as_tensors(costs, a, b)
@@ -34,8 +34,8 @@ def solved(
 
 
 def solve_tensors(
-    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: float, tol: float | None,
-    max_iter: int | None, n_jobs: int | None,
+    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
+    max_iter: Any, n_jobs: int | None,
 ) -> Transport:  # fmt: skip
     problem, outputs, dtype = solved(costs, a, b, metric, reg, tol, max_iter, n_jobs)
     return Transport(

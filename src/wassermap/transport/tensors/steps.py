@@ -10,14 +10,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wassermap.transport import newton
+from wassermap.transport import step_rule
 from wassermap.transport.gibbs import EMPTY_BIN
 from wassermap.transport.tensors.passes import DeviceCosts, Means
 
 STEPS_PER_LOOK = 4
-LEAST_DAMPING = 1e-6
-NEGLIGIBLE = 1e-30  # a column this light is left to Sinkhorn's step
 _PROBED_ROWS = 16
+
+rule = step_rule.rebound(
+    float, lambda own: own, where=torch.where, minimum=torch.clamp_max, maximum=torch.clamp_min
+)
 
 
 class Scaled(NamedTuple):
@@ -67,14 +69,14 @@ class Gibbs:
 
 def anneal(gibbs: Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor, Tensor]:
     """Set the bases. Returns the columns' shifts, and each item's number of steps."""
-    reg, stages = gibbs.reg, newton.count_stages(_spread(gibbs), gibbs.reg)
+    reg, stages = gibbs.reg, step_rule.count_stages(_spread(gibbs), gibbs.reg)
     steps, shift, spent = torch.zeros_like(gibbs.b[:, 0], dtype=torch.int64), gibbs.log_b, 0
     gibbs.row_base, gibbs.base = torch.zeros_like(gibbs.a), torch.zeros_like(gibbs.b)
     for stage in range(stages, -1, -1):
-        gibbs.reg = reg * newton.STAGE_RATIO**stage
+        gibbs.reg = reg * rule.STAGE_RATIO**stage
         if spent < budget:
-            stage_tol = tol if careful or stage == 0 else max(tol, newton.STAGE_TOLERANCE)
-            now, spent = _converge(gibbs, stage_tol, newton.patience(careful), spent, budget, steps)
+            stage_tol = step_rule.stage_tolerance(tol, stage, careful)
+            now, spent = _converge(gibbs, stage_tol, careful, spent, budget, steps)
             shift = now.shift
             if stage:
                 gibbs.absorb(now.row_shift, shift, torch.ones_like(steps))
@@ -85,16 +87,16 @@ def anneal(gibbs: Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor
 def _spread(gibbs: Gibbs) -> float:
     rows = gibbs.costs.rows(slice(None, None, max(gibbs.costs.shape[1] // _PROBED_ROWS, 1)))
     above = rows - rows.amin(-1, keepdim=True)
-    return float(torch.where(above < newton.USED_COSTS * gibbs.reg, above, 0).max())
+    return float(torch.where(above < rule.USED_COSTS * gibbs.reg, above, 0).max())
 
 
 def _converge(
-    gibbs: Gibbs, tol: float, patience: int, spent: int, budget: int, steps: Tensor
+    gibbs: Gibbs, tol: float, careful: bool, spent: int, budget: int, steps: Tensor
 ) -> tuple[Scaled, int]:
     now, spent = gibbs.scaled(gibbs.log_b), spent + 1
     steps += 1
     best, idle, is_slow = now.error, torch.zeros_like(steps), False
-    damping, active = torch.full_like(best, newton.FIRST_DAMPING), now.error > tol
+    damping, active = torch.full_like(best, rule.FIRST_DAMPING), now.error > tol
     while spent < budget:
         start = spent
         if is_slow and spent + 2 < budget:
@@ -108,10 +110,9 @@ def _converge(
             now = gibbs.scaled(shift)
         spent += count
         steps += active * (spent - start)
-        improved = now.error < 0.95 * best
-        best, idle = torch.where(improved, now.error, best), torch.where(improved, 0, idle + 1)
-        active = (now.error > tol) & (idle < patience)
-        lagging = active & (now.error > newton.FAST**count * before)
+        best, idle = rule.progress(now.error, best, idle)
+        active = (now.error > tol) & (idle < step_rule.patience(careful))
+        lagging = active & (now.error > rule.FAST**count * before)
         is_active, lags = torch.stack([active.any(), lagging.any()]).tolist()
         if not is_active:
             break
@@ -121,39 +122,38 @@ def _converge(
 
 def _has_drifted(gibbs: Gibbs, now: Scaled) -> Tensor:
     drifts = now.shift - gibbs.log_b, now.row_shift - gibbs.log_a
-    return torch.cat(drifts, -1).abs().amax(-1) > newton.REACH
+    return torch.cat(drifts, -1).abs().amax(-1) > rule.REACH
 
 
 def _newton_step(
     gibbs: Gibbs, now: Scaled, active: Tensor, damping: Tensor, tol: float, most: int
 ) -> tuple[Scaled, Tensor, int]:
     """A step that does not help is dropped, and the next one is damped more."""
-    goal = torch.where(active, (newton.CG_REDUCTION * now.error).clamp(min=tol / 2), math.inf)
-    most, right = min(most, newton.most_cg_steps(now.shift.shape[1])), gibbs.b - now.received
-    ridge = (damping * now.error).clamp(min=LEAST_DAMPING)
-    step, used = solve_hessian(gibbs, now, right, ridge, goal, most)
-    length = newton.LONGEST_STEP / step.abs().amax(-1, keepdim=True).clamp(min=newton.LONGEST_STEP)
-    trial = gibbs.scaled(now.shift + length * step)
-    gain = (gibbs.b * length * step).sum(-1) + (gibbs.a * (trial.row_shift - now.row_shift)).sum(-1)
-    helps = active & ((trial.error < now.error) | (gain > 0))
-    masks = *[helps[:, None]] * 4, helps
-    now = Scaled(*map(torch.where, masks, trial, now))
-    is_whole = helps & (length[:, 0] == 1)
-    damping = torch.where(is_whole, damping / 4, torch.minimum(damping * 4, 1 / now.error))
-    return now, damping.clamp(min=LEAST_DAMPING), used + 1
+    goal = torch.where(active, rule.cg_goal(now.error, tol), math.inf)
+    most = min(most, step_rule.most_cg_steps(now.shift.shape[1]))
+    ridge = rule.ridge(damping, now.error, torch.full_like(damping, tol))
+    wanted, used = solve_hessian(gibbs, now, gibbs.b - now.received, ridge, goal, most)
+    step = rule.clipped(wanted)
+    trial = gibbs.scaled(now.shift + step)
+    gain = (gibbs.b * step).sum(-1) + (gibbs.a * (trial.row_shift - now.row_shift)).sum(-1)
+    is_kept = active & rule.helps(trial.error, now.error, gain)
+    clipped_mass = (now.received * (step != wanted)).sum(-1)
+    damping = rule.next_damping(damping, now.error, is_kept, clipped_mass)
+    masks = *[is_kept[:, None]] * 4, is_kept
+    return Scaled(*map(torch.where, masks, trial, now)), damping, used + 1
 
 
 def solve_hessian(
-    gibbs: Gibbs, now: Scaled, right: Tensor, damping: Tensor, goal: Tensor, most: int
+    gibbs: Gibbs, now: Scaled, right: Tensor, ridge: Tensor, goal: Tensor, most: int
 ) -> tuple[Tensor, int]:
     """Conjugate gradients on Newton's system, to an L1 `goal`. Returns the answer and the steps."""
-    is_heavy = gibbs.b > NEGLIGIBLE
-    inverse = torch.where(is_heavy, 1 / torch.maximum(now.received, gibbs.b / 2), 0)
+    added = rule.added_curvature(ridge[:, None], now.received, gibbs.b)
+    inverse = rule.preconditioner(added, now.received, gibbs.b)
     answer, residual, direction = torch.zeros_like(right), right, right * inverse
     energy, active = (residual * direction).sum(-1), right.abs().sum(-1) > goal
     for used in range(1, most + 1):
         echo = gibbs.by_columns(now.row_shift, gibbs.by_rows(now.shift, direction).of_values)
-        product = now.received * (direction - echo.of_values + damping[:, None] * direction)
+        product = now.received * (direction - echo.of_values) + added * direction
         curvature = (direction * product).sum(-1)
         active = active & (curvature > 0)
         length = torch.where(active, energy / curvature, 0)[:, None]

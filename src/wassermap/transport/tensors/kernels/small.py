@@ -6,6 +6,7 @@ Its matrix stays in registers through the whole loop, and it stops by itself.
 # Triton takes an annotation for a compile-time type, so its functions have few.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from wassermap.transport import newton
+from wassermap.transport import step_rule
 from wassermap.transport.tensors import steps
 from wassermap.transport.tensors.kernels.tiled import logits_of, on_device_of
 from wassermap.transport.tensors.passes import Matrices
@@ -21,16 +22,31 @@ from wassermap.transport.tensors.passes import Matrices
 _MOST_BYTES = 2**16  # of a padded matrix
 _MOST_STEPS = 2**30
 
-_USED_COSTS = tl.constexpr(newton.USED_COSTS)
-_STAGE_RATIO = tl.constexpr(newton.STAGE_RATIO)
-_ONE_STAGE_UP_TO = tl.constexpr(newton.STAGE_RATIO**0.5 * newton.FIRST_STAGE)
-_FAST = tl.constexpr(newton.FAST)
-_CG_REDUCTION = tl.constexpr(newton.CG_REDUCTION)
-_LONGEST_STEP = tl.constexpr(newton.LONGEST_STEP)
-_REACH = tl.constexpr(newton.REACH)
-_FIRST_DAMPING = tl.constexpr(newton.FIRST_DAMPING)
-_LEAST_DAMPING = tl.constexpr(steps.LEAST_DAMPING)
-_NEGLIGIBLE = tl.constexpr(steps.NEGLIGIBLE)
+
+# The interpreter replaces Triton's own functions at each launch, so they are looked up only then.
+@triton.jit
+def _where(condition, chosen, other):
+    return tl.where(condition, chosen, other)
+
+
+@triton.jit
+def _minimum(first, second):
+    return tl.minimum(first, second)
+
+
+@triton.jit
+def _maximum(first, second):
+    return tl.maximum(first, second)
+
+
+rule = ModuleType("rule")  # Triton looks into modules only
+vars(rule).update(
+    vars(
+        step_rule.rebound(
+            tl.constexpr, triton.jit, tl=tl, where=_where, minimum=_minimum, maximum=_maximum
+        )
+    )
+)
 
 
 def _padded(size: int) -> int:
@@ -57,21 +73,21 @@ def _launch(kernel: Any, gibbs: steps.Gibbs, *arguments: Any) -> None:
 def anneal(gibbs: steps.Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor, Tensor]:
     shift, n_iter = torch.empty_like(gibbs.b), gibbs.b.new_empty(len(gibbs.b), dtype=torch.int64)
     limits = (
-        newton.patience(careful),
-        newton.most_cg_steps(shift.shape[1]),
+        step_rule.patience(careful),
+        step_rule.most_cg_steps(shift.shape[1]),
         min(budget, _MOST_STEPS),
     )
-    tols = tol, tol if careful else max(tol, newton.STAGE_TOLERANCE)
-    _launch(_anneal, gibbs, gibbs.log_a, gibbs.log_b, shift, n_iter, gibbs.reg, *tols, *limits)
+    aims = gibbs.reg, tol, careful
+    _launch(_anneal, gibbs, gibbs.log_a, gibbs.log_b, shift, n_iter, *aims, *limits)
     return shift, n_iter
 
 
 def solve_hessian(
-    gibbs: steps.Gibbs, now: steps.Scaled, right: Tensor, damping: Tensor, goal: Tensor, most: int
+    gibbs: steps.Gibbs, now: steps.Scaled, right: Tensor, ridge: Tensor, goal: Tensor, most: int
 ) -> tuple[Tensor, int]:
     """The steps are not counted."""
     answer = torch.empty_like(gibbs.b)
-    vectors = (vector.contiguous() for vector in (now.shift, right, damping, goal))
+    vectors = (vector.contiguous() for vector in (now.shift, right, ridge, goal))
     _launch(_solve_hessian, gibbs, *vectors, answer, 1 / gibbs.reg, most)
     return answer, 0
 
@@ -96,15 +112,16 @@ def _scaled(logits, log_a, b, shift, is_column):
 
 
 @triton.jit
-def _conjugate_gradients(shares, a, b, received, right, damping, goal, most):
-    inverse = tl.where(b > _NEGLIGIBLE, 1 / tl.maximum(received, b / 2), 0)
+def _conjugate_gradients(shares, a, b, received, right, ridge, goal, most):
+    added = rule.added_curvature(ridge, received, b)
+    inverse = rule.preconditioner(added, received, b)
     answer, residual, direction = right * 0, right, right * inverse
     energy, used = tl.sum(residual * direction), 0
     active = tl.sum(tl.abs(residual)) > goal
     while active & (used < most):
         means = tl.sum(shares * direction[None, :], 1)
         echo = tl.sum(shares * (a * means)[:, None], 0)
-        product = received * direction - echo + damping * received * direction
+        product = received * direction - echo + added * direction
         curvature = tl.sum(direction * product)
         length = tl.where(curvature > 0, energy / curvature, 0)
         answer, residual = answer + length * direction, residual - length * product
@@ -116,7 +133,7 @@ def _conjugate_gradients(shares, a, b, received, right, damping, goal, most):
 
 @triton.jit
 def _solve_hessian(
-    matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, shifts, rights, dampings,
+    matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, shifts, rights, ridges,
     goals, answers, inverse: tl.float64, most, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
@@ -128,15 +145,15 @@ def _solve_hessian(
     logits = logits_of(costs, own, other, tl.full((), inverse, b.dtype))
     shares = _softmax(logits + tl.load(shifts + at_j, is_column, -float("inf"))[None, :])[0]
     received, right = tl.sum(shares * a[:, None], 0), tl.load(rights + at_j, is_column, 0)
-    damping, goal = tl.load(dampings + t), tl.load(goals + t)
-    answer, _ = _conjugate_gradients(shares, a, b, received, right, damping, goal, most)
+    ridge, goal = tl.load(ridges + t), tl.load(goals + t)
+    answer, _ = _conjugate_gradients(shares, a, b, received, right, ridge, goal, most)
     tl.store(answers + at_j, answer, is_column)
 
 
 @triton.jit
 def _anneal(
     matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, logs_a, logs_b, shifts,
-    n_iter, last_reg: tl.float64, last_tol: tl.float64, early_tol: tl.float64, patience,
+    n_iter, last_reg: tl.float64, last_tol: tl.float64, careful, patience,
     most_cg_steps, budget, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
@@ -152,51 +169,47 @@ def _anneal(
     above = costs - tl.min(costs, 1)[:, None]
     reg = tl.full((), last_reg, b.dtype)
     inverse = (1 / tl.full((), last_reg, tl.float64)).to(b.dtype)  # rounded as in the other passes
-    spread, stage = tl.max(tl.max(tl.where(above < _USED_COSTS * reg, above, 0), 1)), 0
-    while reg * _ONE_STAGE_UP_TO < spread:
-        reg, inverse, stage = reg * _STAGE_RATIO, inverse / _STAGE_RATIO, stage + 1
+    spread, stage = tl.max(tl.max(tl.where(above < rule.USED_COSTS * reg, above, 0), 1)), 0
+    while reg * rule.ONE_STAGE_UP_TO < spread:
+        reg, inverse, stage = reg * rule.STAGE_RATIO, inverse / rule.STAGE_RATIO, stage + 1
 
     own, other, shift, spent = a * 0, b * 0, log_b, 0
     while (stage >= 0) & (spent < budget):
-        tol = tl.where(stage > 0, tl.full((), early_tol, b.dtype), tl.full((), last_tol, b.dtype))
+        tol = rule.stage_tolerance(tl.full((), last_tol, b.dtype), stage, careful)
         logits = logits_of(tl.load(entries, is_entry, 0), own, other, inverse)
         row_shift, log_sum, error = _scaled(logits, log_a, b, shift, is_column)
         spent, idle, best, is_slow = spent + 1, 0, error, error < 0
-        damping = tl.full((), _FIRST_DAMPING, b.dtype)
+        damping = tl.full((), rule.FIRST_DAMPING, b.dtype)
         while (error > tol) & (spent < budget) & (idle < patience):
             before, shift = error, log_b - log_sum
             row_drift = tl.where(is_row, row_shift - log_a, 0)
-            if tl.maximum(tl.max(tl.abs(row_drift)), tl.max(tl.abs(log_sum))) > _REACH:
+            if tl.maximum(tl.max(tl.abs(row_drift)), tl.max(tl.abs(log_sum))) > rule.REACH:
                 moved = other - reg * log_sum
                 own, other, shift = own + reg * row_drift, moved, shift - (moved - other) * inverse
                 logits = logits_of(tl.load(entries, is_entry, 0), own, other, inverse)
             row_shift, log_sum, error = _scaled(logits, log_a, b, shift, is_column)
-            spent, is_slow = spent + 1, is_slow | (error > _FAST * before)
+            spent, is_slow = spent + 1, is_slow | (error > rule.FAST * before)
             if is_slow & (error > tol) & (spent + 1 < budget):
                 shares = _softmax(logits + shift[None, :])[0]
                 received = tl.sum(shares * a[:, None], 0)
-                step, used = _conjugate_gradients(
-                    shares, a, b, received, b - received,
-                    tl.maximum(damping * error, _LEAST_DAMPING),
-                    tl.maximum(_CG_REDUCTION * error, tol / 2),
-                    tl.minimum(budget - spent - 1, most_cg_steps),
+                wanted, used = _conjugate_gradients(
+                    shares, a, b, received, b - received, rule.ridge(damping, error, tol),
+                    rule.cg_goal(error, tol), tl.minimum(budget - spent - 1, most_cg_steps),
                 )  # fmt: skip
-                longest = tl.max(tl.abs(step))
-                step *= _LONGEST_STEP / tl.maximum(longest, _LONGEST_STEP)
+                step = rule.clipped(wanted)
                 new_rows, new_sum, new_error = _scaled(logits, log_a, b, shift + step, is_column)
+                spent += used + 1
                 gain = tl.sum(b * step) + tl.sum(tl.where(is_row, a * (new_rows - row_shift), 0))
-                helps, spent = (new_error < error) | (gain > 0), spent + used + 1
-                if helps:
+                is_kept = rule.helps(new_error, error, gain)
+                clipped_mass = tl.sum(tl.where(step != wanted, received, 0))
+                damping = rule.next_damping(damping, error, is_kept, clipped_mass)
+                if is_kept:
                     shift, row_shift, log_sum, error = shift + step, new_rows, new_sum, new_error
-                is_whole = helps & (longest <= _LONGEST_STEP)
-                damping = tl.where(is_whole, damping / 4, tl.minimum(damping * 4, 1 / error))
-                damping = tl.maximum(damping, _LEAST_DAMPING)
-            improved = error < 0.95 * best
-            best, idle = tl.where(improved, error, best), tl.where(improved, 0, idle + 1)
+            best, idle = rule.progress(error, best, idle)
         if stage > 0:
             own += reg * tl.where(is_row, row_shift - log_a, 0)
             other, shift = other + reg * tl.where(is_column, shift - log_b, 0), log_b
-        reg, inverse, stage = reg / _STAGE_RATIO, inverse * _STAGE_RATIO, stage - 1
+        reg, inverse, stage = reg / rule.STAGE_RATIO, inverse * rule.STAGE_RATIO, stage - 1
     tl.store(row_bases + at_i, own, is_row)
     tl.store(bases + at_j, other, is_column)
     tl.store(shifts + at_j, shift, is_column)

@@ -1,0 +1,179 @@
+"""Solve many random problems, and prove each answer from its plan and potentials alone.
+
+Every tenth is also put to POT. A solve that takes over `PATIENCE` seconds counts as a hang.
+"""
+
+import argparse
+import signal
+import sys
+import time
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import ot
+from scipy.special import logsumexp, xlogy
+from soak_problems import draw
+
+import wassermap as wm
+
+PATIENCE = 60
+
+
+def solved(problem, convert=np.asarray):
+    """The plan, the cost and both potentials, in float64. `convert` makes the solver's input."""
+    a, b = convert(problem.a), convert(problem.b)
+    options = {"reg": problem.reg, "tol": problem.tol}
+    if problem.clouds:
+        x, y, metric = problem.clouds
+        result = wm.solve_sample(convert(x), convert(y), a, b, metric=metric, **options)
+    else:
+        result = wm.solve(convert(problem.cost), a, b, **options)
+    assert result.converged
+    return [np.array(own.tolist()) for own in (result.plan, result.cost, *result.potentials)]
+
+
+def _at_unit_mass(problem):
+    cost, a, b = (own.astype(float) for own in (problem.cost, problem.a, problem.b))
+    return cost, a / a.sum(), b / b.sum(), a.sum()
+
+
+def _tolerances(problem):
+    """For the marginals, and for rounding in the results."""
+    rounding = 2e-6 if problem.is_single else 1e-11
+    tol = problem.tol or (1e-4 if problem.is_single else 1e-6)
+    return tol * bool(problem.reg) + rounding, rounding
+
+
+def prove(problem, plan, paid, f, g):
+    """A plan with the right marginals is optimal if some dual value equals its objective."""
+    cost, a, b, mass = _at_unit_mass(problem)
+    tol, rounding = _tolerances(problem)
+    plan = plan / mass
+    is_allowed = np.isfinite(cost)
+    assert np.isfinite(np.r_[plan.ravel(), f, g]).all(), "not finite"
+    assert plan.min() >= 0, "negative mass"
+    assert not plan[~is_allowed].any(), "a forbidden pair is used"
+    error = np.abs(plan.sum(axis=1) - a).sum() + np.abs(plan.sum(axis=0) - b).sum()
+    assert error <= tol, f"the marginals are off by {error:.2g}"
+
+    size = plan[is_allowed] @ np.abs(cost[is_allowed]) + a @ np.abs(f) + b @ np.abs(g)
+    size += problem.reg * np.log(2 * cost.size)  # that of the entropy's term
+    primal = plan[is_allowed] @ cost[is_allowed]
+    assert abs(paid / mass - primal) <= rounding * size, "the cost is not the plan's"
+    # The rows' best reply to g makes the dual value a true lower bound, whatever g is.
+    g = g - rounding / 10 * np.abs(g)
+    slack = (cost - g)[np.ix_(a > 0, b > 0)]
+    if problem.reg:
+        reply = problem.reg * (np.log(a[a > 0]) - logsumexp(-slack / problem.reg, axis=1))
+        primal += problem.reg * xlogy(plan, plan).sum()
+    else:
+        reply = slack.min(axis=1)
+    reply = np.where(np.isfinite(reply), reply, 0)  # a row that only rounding gave a weight
+    gap = primal - a[a > 0] @ reply - b @ g
+    # Mass that the marginals' error misplaces is worth its potential.
+    allowed = np.abs(plan.sum(axis=0) - b) @ np.abs(g) + np.abs(plan.sum(axis=1) - a)[
+        a > 0
+    ] @ np.abs(reply)
+    allowed += error * problem.reg + rounding * size
+    assert abs(gap) <= allowed, f"the duality gap is {gap:.2g}, above {allowed:.2g}"
+
+
+def agrees_with_pot(problem, paid):
+    """False if POT has no answer to compare: it takes no forbidden pair, and no very small reg."""
+    cost, a, b, mass = _at_unit_mass(problem)
+    cost, a, b = cost[np.ix_(a > 0, b > 0)], a[a > 0], b[b > 0]
+    if not np.isfinite(cost).all() or cost.size > 50_000:
+        return False
+    tol, rounding = _tolerances(problem)
+    spread = np.ptp(cost) or 1.0
+    scaled = np.ascontiguousarray((cost - cost.min()) / spread)
+    with warnings.catch_warnings(action="ignore"):
+        if problem.reg:
+            plan = ot.sinkhorn(a, b, scaled, problem.reg / spread, numItermax=5000, stopThr=1e-11)
+        else:
+            plan = ot.emd(a, b, scaled, numItermax=10**7)
+    if not np.abs(plan.sum(axis=1) - a).sum() + np.abs(plan.sum(axis=0) - b).sum() < 1e-9:
+        return False
+    theirs = np.sum(plan * cost)
+    allowed = max(2 * tol, 1e-9) * spread + rounding * np.abs(cost).max()
+    assert abs(paid / mass - theirs) <= allowed, f"POT pays {theirs}, and we {paid / mass}"
+    return True
+
+
+def check(seed, convert=np.asarray):
+    """Raise unless the seed's problem is solved. Returns the seconds, and whether POT was asked."""
+    problem = draw(seed)
+    start = time.perf_counter()
+    answer = solved(problem, convert)
+    seconds = time.perf_counter() - start
+    prove(problem, *answer)
+    return seconds, seed % 10 == 0 and agrees_with_pot(problem, answer[1])
+
+
+def _hang(*_):
+    raise TimeoutError("no answer in time")
+
+
+def _on_a_device():
+    """Send CPU tensors down the path for devices, which then may not hand back to the CPU."""
+    import torch
+
+    from wassermap.transport.tensors import on_device
+
+    torch.set_num_threads(1)
+    on_device.serves = lambda device: True
+    on_device.on_cpu = None
+    return torch.from_numpy
+
+
+def _outcome(is_device, seed):
+    convert = _on_a_device() if is_device else np.asarray
+    signal.signal(signal.SIGALRM, _hang)
+    signal.alarm(PATIENCE)
+    try:
+        return seed, *check(seed, convert), None
+    except Exception as error:
+        return seed, 0.0, False, f"{type(error).__name__}: {error}"
+    finally:
+        signal.alarm(0)
+
+
+def _described(seed):
+    problem = draw(seed)
+    spread = np.ptp(problem.cost[np.isfinite(problem.cost)]) or 1
+    shape = " x ".join(map(str, problem.cost.shape))
+    options = f"reg {problem.reg / spread:.1g}, tol {problem.tol}"
+    return f"seed {seed}: {shape} {problem.cost.dtype}, {problem.kind}, {options}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, nargs="?", default=100_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--device", action="store_true", help="use the plain solver for devices")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    for seed in range(500):  # compiles, so that the times below are of solving alone
+        if not options.device:
+            _outcome(False, seed)
+    counts, times = Counter(), {}
+    with ProcessPoolExecutor() as pool:
+        for seed, seconds, asked, fault in pool.map(
+            partial(_outcome, options.device), seeds, chunksize=50
+        ):
+            times[seed] = seconds
+            counts.update(faults=bool(fault), compared=asked)
+            if fault:
+                print(f"{_described(seed)}\n    {fault}", flush=True)
+    print(f"{len(seeds):,} problems, {counts['faults']} faults, {counts['compared']:,} beside POT")
+    print(f"{sum(times.values()):.0f} s of solving. The slowest:")
+    for seed in sorted(times, key=times.get)[-5:]:
+        print(f"{times[seed]:.2f} s, {_described(seed)}")
+    sys.exit(bool(counts["faults"]))
+
+
+if __name__ == "__main__":
+    main()
