@@ -183,3 +183,35 @@ def test_too_many_links_are_refused():
 def test_bad_distance_tables_are_named(table, message):
     with pytest.raises(wm.InputError, match=message):
         wm.WtSNE(metric="precomputed").fit(table)
+
+
+def test_zeros_in_a_table_do_not_make_samples_equal(method, digits):
+    x = np.vstack([digits[0][:300], digits[0][:2]])
+    table = cdist(x, x)
+    chain = np.arange(2, 60)
+    table[chain, chain + 1] = table[chain + 1, chain] = 0
+    fitted = method(metric="precomputed").fit(table)
+    y = fitted.embedding_
+    assert len(np.unique(y, axis=0)) == 300
+    assert (y[300:] == y[:2]).all()
+    assert wm.map_quality(x[:300], y[:300]).trustworthiness > 0.9
+    np.testing.assert_array_equal(fitted.transform(table), y)
+
+
+def test_distances_that_were_rounded_to_zero_are_mapped():
+    x = np.random.default_rng(0).random((400, 2))
+    table = np.floor(10 * cdist(x, x))
+    y = wm.WtSNE(metric="precomputed").fit_transform(table)
+    assert len(np.unique(y, axis=0)) == len(np.unique(table, axis=0))
+    assert wm.map_quality(x, y).trustworthiness > 0.95
+
+
+@pytest.mark.parametrize("kind", ["far pairs", "random pairs"])
+def test_zeros_for_unknown_distances_are_refused(kind):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 5))
+    table = cdist(x, x)
+    is_unknown = table > 1.5 if kind == "far pairs" else rng.random(table.shape) < 0.05
+    table[is_unknown | is_unknown.T] = 0
+    with pytest.raises(wm.InputError, match="zero stands for unknown"):
+        wm.WtSNE(metric="precomputed").fit(table)

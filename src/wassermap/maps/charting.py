@@ -12,6 +12,7 @@ from wassermap.arrays import Floats
 from wassermap.maps.checks import seeded_generator
 from wassermap.maps.dense_base import DenseMap, principal_axes, with_fixed_signs
 from wassermap.parameters import check_number
+from wassermap.process import quiet_dependencies, single_blas_thread
 
 _MOST_AXES = 30
 _EM_STEPS = 10
@@ -79,7 +80,8 @@ class Charting(DenseMap):
         if dims := min(self.n_components, len(axes)):
             rows = rows @ self._axes
             count = max(min(self.n_charts, len(np.unique(rows, axis=0)) // (4 * (dims + 1))), 1)
-            weights = np.eye(count)[KMeans(count, random_state=seed).fit_predict(rows)]
+            with single_blas_thread(), quiet_dependencies():
+                weights = np.eye(count)[KMeans(count, random_state=seed).fit_predict(rows)]
             for _ in range(_EM_STEPS):
                 self._charts = [_Chart.fit(rows, column, dims) for column in weights.T]
                 weights = softmax(densities := self._log_densities(rows), axis=1)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from wassermap.arrays import Ints
 from wassermap.errors import InputError
 from wassermap.parameters import check_number
+from wassermap.process import quiet_dependencies
 
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
 
@@ -17,7 +18,8 @@ Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
 def checked_matrix(data: Any, name: str) -> Matrix:
     """`data` as finite numbers."""
     try:
-        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False)
+        with quiet_dependencies():
+            matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False)
     except (ValueError, TypeError) as error:
         _refuse_first_non_number(data, name)
         if isinstance(error, TypeError):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
-from wassermap.threads import single_blas_thread
+from wassermap.process import single_blas_thread
 
 _HIGHEST_COST = 8  # keeps exp(-cost / reg) and its inverse within float32
 

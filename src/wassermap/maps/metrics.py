@@ -133,6 +133,7 @@ def _peaks(rows: sparse.csr_array) -> Floats:
 
 class _GivenDistances:
     _ROUNDING = 1e-3  # of a typical distance
+    _HARMLESS_ZEROS = 4  # in a row
 
     def __init__(self, matrix: Matrix) -> None:
         self._refuse_sparse(matrix)
@@ -154,6 +155,29 @@ class _GivenDistances:
             raise InputError(
                 "With metric='precomputed', X must be symmetric. Fill in both halves, "
                 "or pass (X + X.T) / 2."
+            )
+        self._refuse_zeros_for_unknown(matrix)
+
+    def _refuse_zeros_for_unknown(self, matrix: Matrix) -> None:
+        """Zeros that stand for "near" lie between like rows. A few others do the map no harm."""
+        rng = np.random.default_rng(0)
+        false_zeros = 0.0
+        rows = rng.permutation(len(matrix))[:64]
+        for i in rows:
+            row = matrix[i].astype(np.float64)
+            zeros, others = np.flatnonzero(row == 0), np.flatnonzero(row)
+            if len(zeros) > 1 and len(others):
+                at_zero, elsewhere = (
+                    np.median(np.abs(matrix[rng.choice(some, 4)] - row).mean(axis=1))
+                    for some in (zeros[zeros != i], others)
+                )
+                false_zeros += (len(zeros) - 1) * (at_zero > elsewhere / 2) / len(rows)
+        if false_zeros > self._HARMLESS_ZEROS:
+            raise InputError(
+                f"With metric='precomputed', X must hold every distance, but a row has about "
+                f"{false_zeros:.0f} zeros towards samples that are unlike it. If zero stands for "
+                "unknown, as in a neighbour graph, fill those in: scipy.sparse.csgraph."
+                "shortest_path(X, directed=False) does."
             )
 
     def points(self, matrix: Matrix, workers: Workers) -> Precomputed:

@@ -1,5 +1,6 @@
 """Placing new samples in a finished map, each by itself."""
 
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,12 @@ class Landmarks:
     def __init__(
         self, points: Points, cells: Cells, positions: Floats, perplexity: float, workers: Workers
     ) -> None:
+        self._tied: dict[bytes, int] = {}  # fitted rows that are at zero from others, by digest
         if isinstance(points, Precomputed):  # new samples bring their own distances
+            for place, i in enumerate(points.rows):
+                row = points.values[i]
+                if np.count_nonzero(row <= row[i]) > 1:
+                    self._tied[sha256(row).digest()] = place
             points = Precomputed(np.empty((0, 0), np.float32), points.rows)
         self._points, self._positions, self._perplexity = points, positions, perplexity
         self._k = neighbour_count(perplexity, points.size)
@@ -42,6 +48,11 @@ class Landmarks:
         y = self._positions[found.index[:, 0]]
         if self._k > 1:
             new = found.squared[:, 0] > _SAME * found.squared[:, 1]
+            if isinstance(queries, Precomputed):
+                new |= found.squared[:, 1] == 0
+                for i, row in enumerate(queries.values if self._tied else ()):
+                    if (place := self._tied.get(sha256(row).digest())) is not None:
+                        y[i], new[i] = self._positions[place], False
             p = conditional_affinities(found.squared[new], self._perplexity, workers)
             index, placed = np.ascontiguousarray(found.index[new]), y[new]
             depth = depth_of(y.shape[1])

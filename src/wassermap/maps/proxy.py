@@ -9,7 +9,7 @@ import numpy as np
 
 from wassermap.arrays import Floats
 from wassermap.maps.ground import landmark_scaling
-from wassermap.threads import single_blas_thread
+from wassermap.process import single_blas_thread
 from wassermap.transport.pairwise.bins import Bins
 from wassermap.transport.pairwise.histograms import Rows
 

@@ -10,20 +10,17 @@ from wassermap.arrays import Floats, Ints
 from wassermap.maps.ground import landmark_scaling
 from wassermap.maps.histograms import Histograms
 from wassermap.maps.points import Dense, Points, Precomputed, Sparse
-from wassermap.threads import single_blas_thread
+from wassermap.process import single_blas_thread
 
 _SKETCH_WIDTH = 64
 _LANDMARKS = 512
+_ROUNDING = 1e-3  # of a squared distance, or of a typical distance
 
 
 def first_equal(points: Points) -> Ints:
-    """For each point, the first one that is at distance zero from it."""
+    """For each point, the first one that equals it."""
     if isinstance(points, Precomputed):
-        table = points.values
-        first = np.array([np.argmax(row <= row[i]) for i, row in enumerate(table)])
-        while (first != first[first]).any():
-            first = first[first]
-        return first
+        return _first_equal_row(points.values)
     keys: Iterable[bytes]
     rows: Any = points.matrix if isinstance(points, Sparse) else points.values
     if sparse.issparse(rows):
@@ -33,6 +30,22 @@ def first_equal(points: Points) -> Ints:
         keys = (row.tobytes() for row in rows)
     seen: dict[bytes, int] = {}
     return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+
+
+def _first_equal_row(table: Floats) -> Ints:
+    """Rows must agree, to rounding. In a user's table, a distance of zero does not prove that."""
+
+    def agree(first: Floats, second: Floats) -> Any:
+        return np.abs(first - second) <= _ROUNDING * second + _ROUNDING**2
+
+    first = np.arange(len(table))
+    means = table.mean(axis=1, dtype=np.float64)
+    for i, row in enumerate(table):
+        touching = np.flatnonzero(row[:i] <= row[i])
+        if len(touching):
+            touching = touching[(first[touching] == touching) & agree(means[touching], means[i])]
+            first[i] = next((j for j in touching if agree(table[j], row).all()), i)
+    return first
 
 
 def sketch_of(points: Points, rng: np.random.Generator) -> Floats:

@@ -13,7 +13,8 @@ from scipy.spatial.distance import cdist
 
 from wassermap.arrays import Floats, Ints, aligned_zeros, membership
 from wassermap.lanes import LANES, Depth, depth_of, dot, full, load, point, store, store_sum, total
-from wassermap.threads import Workers, kernel, single_blas_thread
+from wassermap.process import single_blas_thread
+from wassermap.threads import Workers, kernel
 from wassermap.transport.rows import RowProblems, SelfTransport, solve_row
 
 REG = 0.2
