@@ -66,16 +66,18 @@ def test_a_dropped_column_is_in_no_page(run, files, command):
     assert SECRET not in done.out + done.err + Path("page.html").read_text("utf-8")
 
 
-def test_a_dropped_column_enters_no_library(run, files):
+def test_a_dropped_column_enters_no_library_then_or_later(run, files):
     for command in (
-        "library build table.csv --replicates {id} --meta sheet.csv -o new.wml",
+        "library build table.csv --replicates {id} --meta sheet.csv -o new.wml --drop suppl*",
         "library add new.wml scans --replace --meta sheet.csv",
         "library update new.wml sheet.csv",
     ):
-        assert run(*command.split(), "--drop", "supplier").error is None
+        assert run(*command.split()).error is None
         meta = wm.Library.load("new.wml").spectra.meta
         assert "bin" in meta
         assert SECRET not in meta.to_csv()
+    done = run("substitute", "new.wml", "table.csv", "--report", "page.html")
+    assert SECRET not in done.out + done.err + Path("page.html").read_text("utf-8")
 
 
 def test_a_column_that_a_reader_adds_can_be_dropped(run, files):

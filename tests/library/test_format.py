@@ -1,4 +1,4 @@
-"""The stored format. Release 0.1.0 wrote the simulated libraries in stored/, and their answers.
+"""The stored format. Release 0.1.0 wrote the simulated libraries stored/v1-*, and their answers.
 
 Those files are never written again. A new format adds its own.
 """
@@ -49,7 +49,19 @@ def stored_contents(path):
 @pytest.mark.parametrize("space", SPACES)
 def test_every_stored_name_and_value_is_written_back_as_it_was(space, tmp_path):
     wm.Library.load(STORED / f"v1-{space}.wml").save(tmp_path / "again.wml")
-    assert stored_contents(tmp_path / "again.wml") == stored_contents(STORED / f"v1-{space}.wml")
+    _, contents, arrays = stored_contents(tmp_path / "again.wml")
+    assert contents["Contents"].pop("revised") == []
+    assert contents["Contents"]["settings"]["Settings"].pop("dropped") == []
+    assert (1, contents, arrays) == stored_contents(STORED / f"v1-{space}.wml")
+
+
+def test_format_2_holds_the_dropped_columns_and_the_revised_lots(tmp_path):
+    library = wm.Library.load(STORED / "v2-pca.wml")
+    assert "the chemistry of 1 lot changed since the fit (L002)" in library.refit_advice
+    changes = library.update(pd.DataFrame({"id": ["L001"], "stock_kg": [5]}))
+    assert changes.lines() == ["Passed over what the build dropped: stock_kg."]
+    library.save(tmp_path / "again.wml")
+    assert stored_contents(tmp_path / "again.wml") == stored_contents(STORED / "v2-pca.wml")
 
 
 def test_the_stored_libraries_hold_every_record_and_step():
@@ -80,7 +92,9 @@ def test_a_class_and_its_fields_can_be_renamed_without_changing_the_file(tmp_pat
     assert parts["contents"].fit.recipe.steps_[1].power == 1
     with (tmp_path / "again.wml").open("wb") as file:
         renamed.write(file, parts)
-    assert stored_contents(tmp_path / "again.wml") == stored_contents(STORED / "v1-pca.wml")
+    monkeypatch.undo()
+    wm.Library.load(STORED / "v1-pca.wml").save(tmp_path / "plain.wml")
+    assert stored_contents(tmp_path / "again.wml") == stored_contents(tmp_path / "plain.wml")
 
 
 def test_each_migration_since_a_files_version_runs_once_and_in_order(tmp_path):
@@ -91,8 +105,8 @@ def test_each_migration_since_a_files_version_runs_once_and_in_order(tmp_path):
     def double_weights(document, arrays):
         arrays[document["weights"]["array"]] *= 2
 
-    second = replace(FORMAT, migrations=[add_weights])
-    third = replace(FORMAT, migrations=[add_weights, double_weights])
+    second = replace(FORMAT, migrations=[*FORMAT.migrations, add_weights])
+    third = replace(FORMAT, migrations=[*second.migrations, double_weights])
     parts = third.read(STORED / "v1-pls.wml")
     assert parts["weights"].tolist() == [2, 2]
     assert len(parts["contents"].lots) == 21
@@ -100,5 +114,5 @@ def test_each_migration_since_a_files_version_runs_once_and_in_order(tmp_path):
         with (tmp_path / "later.wml").open("wb") as file:
             writer.write(file, {"weights": np.array([5.0])})
         assert third.read(tmp_path / "later.wml")["weights"].tolist() == [expected]
-    with pytest.raises(wm.InputError, match="format 3; this one reads up to 2"):
+    with pytest.raises(wm.InputError, match=f"format {third.version}; this one reads up to"):
         second.read(tmp_path / "later.wml")

@@ -20,7 +20,7 @@ def path(built, tmp_path):
 
 def test_a_file_holds_json_and_plain_arrays_and_loses_nothing(built, path):
     with np.load(path, allow_pickle=False) as archive:
-        assert json.loads(archive["library.json"])["version"] == 1
+        assert json.loads(archive["library.json"])["version"] == 2
         assert all(archive[n].dtype.kind in "biuf" for n in archive if n != "library.json")
     loaded = wm.Library.load(path)
     pd.testing.assert_frame_equal(loaded.spectra.to_frame(), built.spectra.to_frame())
@@ -63,8 +63,8 @@ def test_damage_anywhere_is_reported_or_harmless(built, path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "new.wml", "w") as archive:
-        archive.writestr("library.json", json.dumps({"version": 2}))
-    with pytest.raises(wm.InputError, match=r"newer wassermap \(format 2"):
+        archive.writestr("library.json", json.dumps({"version": 99}))
+    with pytest.raises(wm.InputError, match=r"newer wassermap \(format 99"):
         wm.Library.load(tmp_path / "new.wml")
 
 

@@ -57,14 +57,9 @@ def build(
     Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
     """
     import wassermap as wm
-    from wassermap.io.dropping import Dropped
     from wassermap.library.storage import check_destination
 
     check_destination(output, overwrite)
-    drop = Dropped.of(reading.get("drop"))
-    drop.check_spares(label, "the label")
-    for name in ",".join(properties or ()).split(","):
-        drop.check_spares(name or None, "a property")
     reading.pop("average", None)
     drop_flagged = reading.pop("drop_flagged", False)
     built = wm.Library.build(
@@ -75,6 +70,7 @@ def build(
         space=space,
         covariance=covariance,
         replicates=reading.get("replicates"),
+        drop=reading.get("drop", ()),
         drop_flagged=drop_flagged,
         verbose=sys.stderr.isatty(),
     )

@@ -27,6 +27,7 @@ class Changes:
     new_columns, lost_columns : the columns that came and went
     fit : the description of the space, if the fit is another
     unknown : the IDs of a sheet that are no lots of the library
+    kept_out : the columns of a sheet that were passed over, since the build dropped them
     """
 
     added: list[str] = field(default_factory=list)
@@ -37,6 +38,7 @@ class Changes:
     lost_columns: list[str] = field(default_factory=list)
     fit: str | None = None
     unknown: list[str] = field(default_factory=list)
+    kept_out: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
         """The changes in sentences. There are none if nothing changed."""
@@ -59,6 +61,8 @@ class Changes:
             )
         if self.fit:
             lines.append(f"The fit is now: {self.fit}.")
+        if self.kept_out:
+            lines.append(f"Passed over what the build dropped: {listing(self.kept_out)}.")
         if self.unknown:
             lines.append(
                 f"Passed over {count(len(self.unknown), 'ID')} that the library does not have: "

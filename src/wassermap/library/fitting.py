@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from wassermap.errors import InputError
 from wassermap.evaluate.splits import Split, grouped_folds
+from wassermap.io.dropping import Dropped
 from wassermap.library.backtest import Backtest, Judge
 from wassermap.library.chemistry import ChemistryModel
 from wassermap.library.limits import Limits, Outline, Yardstick, far_out
@@ -22,10 +23,10 @@ from wassermap.library.spaces import (
     untested_choice,
 )
 from wassermap.library.trial import Trial
+from wassermap.process import single_blas_thread
 from wassermap.progress import Report
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.wording import count, find_name
-from wassermap.threads import single_blas_thread
 
 FEWEST_LOTS, MOST_LOTS, MOST_PROPERTIES = 10, 200_000, 200
 _FOLDS, _MOST_HELD_OUT = 5, 300
@@ -40,6 +41,7 @@ class Settings:
     space: str
     covariance: str
     replicates: str | None
+    dropped: list[str]  # names and patterns of the columns that later sheets must not bring in
 
     @classmethod
     def of(
@@ -50,6 +52,7 @@ class Settings:
         space: str,
         covariance: str,
         replicates: str | None,
+        dropped: Sequence[str],
     ) -> "Settings":
         """Checked, with columns spelled as the metadata spell them."""
         columns = list(lots.spectra.meta.columns)
@@ -69,7 +72,12 @@ class Settings:
         names = list(dict.fromkeys(spelled(name) for part in parts for name in part))
         if len(names) > MOST_PROPERTIES:
             raise InputError(f"A library takes at most {MOST_PROPERTIES} properties.")
-        return cls(names, None if label is None else spelled(label), space, covariance, replicates)
+        label = None if label is None else spelled(label)
+        return cls(names, label, space, covariance, replicates, list(dropped))
+
+    def admitted(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table without the columns that the build dropped."""
+        return Dropped(self.dropped).removed_from(table)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.io.dropping import dropping
+from wassermap.io.dropping import Dropped, dropping
 from wassermap.io.options import StrPath, as_names
 from wassermap.library import storage
 from wassermap.library.backtest import Backtest
@@ -67,6 +67,7 @@ class Library:
         space: str = "auto",
         covariance: str = "total",
         replicates: str | None = None,
+        drop: Sequence[str] = (),
         drop_flagged: bool = False,
         verbose: bool = False,
     ) -> "Library":
@@ -81,6 +82,7 @@ class Library:
         space : "auto", "chemistry", "pls", "pca", "wtsne", "correlation" or "euclidean"
         covariance : "total", or "pooled" within the classes, for "pca" and "wtsne"
         replicates : the pattern by which the scans were grouped, to know later scans by
+        drop : columns to keep out of the library, also when later scans or sheets have them
         drop_flagged : average without the scans that disagree with their lot
         verbose : draw a progress bar
         """
@@ -89,7 +91,14 @@ class Library:
         lots = Lots.of(spectra, drop_flagged=drop_flagged)
         if replicates is None:
             check_not_ungrouped(spectra.ids)
-        settings = Settings.of(lots, as_names(properties), label, space, covariance, replicates)
+        dropped = Dropped.of(drop)
+        dropped.check_spares(label, "the label")
+        for name in ",".join(as_names(properties)).split(","):
+            dropped.check_spares(name or None, "a property")
+        lots = lots.with_table(dropped.removed_from(lots.table()))
+        settings = Settings.of(
+            lots, as_names(properties), label, space, covariance, replicates, dropped
+        )
         return cls(_fitted(lots, settings, recipe or Recipe(), verbose))
 
     @classmethod
@@ -204,6 +213,7 @@ class Library:
         in `update`: a value that is not given stays, unless `clear` names its column.
         """
         lots = Lots.of(spectra, drop_flagged=drop_flagged)
+        lots = lots.with_table(self._contents.settings.admitted(lots.table()))
         return self._become(with_lots(self._contents, lots, replace, as_names(clear)))
 
     def update(
@@ -218,10 +228,12 @@ class Library:
         options : those of `read_metadata`; for a DataFrame, `id_column` and `drop`
         """
         old = self._contents
-        table = read_sheet(sheet, options)
+        whole = read_sheet(sheet, options)
+        table = old.settings.admitted(whole)
         given, unknown = rows_for_lots(table, self.spectra.ids, old.settings.replicates)
         changes = self._become(with_cells(old, given, as_names(clear)))
-        return dataclasses.replace(changes, unknown=unknown)
+        kept_out = [str(name) for name in whole if name not in table]
+        return dataclasses.replace(changes, unknown=unknown, kept_out=kept_out)
 
     def _become(self, new: Contents) -> Changes:
         changes = changes_between(self._contents, new)
@@ -316,7 +328,7 @@ class Library:
 
 def _fitted(lots: Lots, settings: Settings, recipe: Recipe, verbose: bool) -> Contents:
     with progress_bar(verbose) as report:
-        return Contents(settings, lots, *fit_library(lots, settings, recipe, report), 0, [])
+        return Contents(settings, lots, *fit_library(lots, settings, recipe, report), 0, [], [])
 
 
 def _warn(refused: list[Finding]) -> None:

@@ -3,15 +3,16 @@
 import math
 import os
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wassermap.errors import InputError
 from wassermap.io import versions
 from wassermap.io.archive import Format
 from wassermap.io.atomic import check_writable, writing
 from wassermap.io.guard import check_file, stored_kind
-from wassermap.io.schema import Record
+from wassermap.io.schema import Arrays, Record
 from wassermap.io.write import TABLE_ENDINGS
 from wassermap.library.backtest import Backtest
 from wassermap.library.chemistry import ChemistryModel
@@ -36,15 +37,21 @@ class Contents:
     placed: Placed
     n_changed: int
     strangers: list[str]
-    revised: list[str] = field(default_factory=list)
+    revised: list[str]
+
+
+def _from_version_1(document: dict[str, Any], arrays: Arrays) -> None:
+    contents = document["contents"]["Contents"]
+    contents["revised"] = []
+    contents["settings"]["Settings"]["dropped"] = []
 
 
 # The stored names. A new field or meaning needs a migration, which raises the version.
 FORMAT = Format(
     "library",
     records=[
-        Record("Contents", Contents, "settings lots fit placed n_changed strangers"),
-        Record("Settings", Settings, "properties label space covariance replicates"),
+        Record("Contents", Contents, "settings lots fit placed n_changed strangers revised"),
+        Record("Settings", Settings, "properties label space covariance replicates dropped"),
         Record("Lots", Lots, "spectra n_scans prints print_lots repeats repeat_lots"),
         Record(
             "Fit",
@@ -63,6 +70,7 @@ FORMAT = Format(
     ],
     remedy="If it was one, restore it from a copy, or bring back the version before its last "
     "change with: wassermap library undo",
+    migrations=[_from_version_1],
 )
 
 
@@ -111,15 +119,14 @@ def locked(path: Path) -> AbstractContextManager[None]:
 
 
 def write(path: Path, contents: Contents) -> None:
-    """Hold the lock. `revised` stands beside the contents, where release 0.1.0 passes over it."""
+    """Hold the lock."""
     with versions.new_version(path) as file:
-        FORMAT.write(file, {"contents": contents, "revised": contents.revised})
+        FORMAT.write(file, {"contents": contents})
 
 
 def read(path: Path) -> Contents:
     check_source(path)
-    parts = FORMAT.read(path)
-    return replace(parts["contents"], revised=parts.get("revised", []))
+    return FORMAT.read(path)["contents"]
 
 
 def save(path: Path, contents: Contents, overwrite: bool) -> Contents | None:

@@ -29,7 +29,8 @@ class Targets:
     @classmethod
     def of(cls, library: Contents, wanted: Wanted) -> "Targets":
         if isinstance(wanted, Spectra):
-            return cls.new(library, Lots.of(wanted))
+            lots = Lots.of(wanted)
+            return cls.new(library, lots.with_table(library.settings.admitted(lots.table())))
         rows = library.lots.rows_named(id_list(wanted))
         lots = library.lots.take(rows)
         placed = Placed(library.placed.points[rows], library.placed.chemistry[rows])
