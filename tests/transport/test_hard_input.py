@@ -198,3 +198,9 @@ def test_weights_that_were_once_float32(clouds, reg):
 def test_counts_that_differ_by_one_in_a_million_are_unequal():
     with pytest.raises(wm.InputError, match="equal masses"):
         wm.solve(np.eye(2), [400_001.0, 600_000.0], [500_001.0, 500_001.0])
+
+
+@pytest.mark.parametrize("offsets", [1e15, 1e30])
+def test_rows_whose_least_costs_dwarf_their_spread(shape, offsets):
+    least = offsets * np.random.default_rng(0).random((shape[0], 1))
+    assert wm.solve(least + np.zeros(shape)).cost == pytest.approx(least.mean(), rel=1e-12)

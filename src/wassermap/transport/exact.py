@@ -86,8 +86,8 @@ def _optimise(
 
     Once all is delivered, a penalty of zero closes the root.
     """
-    # No path through the bins can cost more than this.
-    decisive = min(4 * tree.root * spread, 1e304)
+    # No path through the bins can cost more than this, even with its rounding.
+    decisive = min(4 * tree.root * (spread + reprice(tree, penalty)[0]), 1e304)
     pivots = 0
     while True:
         # One pivot past the budget is tried, as a solve that ends right on it is finished.
