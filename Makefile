@@ -35,7 +35,7 @@ test-lowest:
 gpu: $(VENV)/installed-test
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'PyTorch finds no GPU'"
 	$(BIN)/pip install --quiet POT geomloss flash-sinkhorn
-	$(BIN)/pytest tests/tensors
+	$(BIN)/pytest tests/transport/tensors
 	$(BIN)/python benchmarks/losses.py . gpu_batches gpu_clouds
 
 api: $(VENV)/installed-test

@@ -13,9 +13,9 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import wassermap as wm
-from wassermap.maps.points import Dense
+from wassermap.maps.metrics.points import Dense
 from wassermap.maps.unsorted import neighbours_of_all
-from wassermap.threads import Workers
+from wassermap.runtime.threads import Workers
 
 
 @cache

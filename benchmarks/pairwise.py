@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import wasserstein_distance
 
 import wassermap as wm
-from wassermap.maps.metrics import fit_metric
+from wassermap.maps.metrics.vectors import fit_metric
 from wassermap.maps.unsorted import neighbours_of_all
-from wassermap.threads import Workers
+from wassermap.runtime.threads import Workers
 
 PIXELS = np.indices((28, 28)).reshape(2, -1).T
 GROUND = cdist(PIXELS, PIXELS)

@@ -31,11 +31,11 @@ TOPICS = {
 }
 UNEXPORTED = [
     "wassermap.io.options:ReadOptions",
-    "wassermap.library.backtest:Backtest",
-    "wassermap.library.differences:Changes",
-    "wassermap.library.findings:Search",
-    "wassermap.library.findings:Finding",
-    "wassermap.library.origin:LotClassifier",
+    "wassermap.library.backtest.selection:Backtest",
+    "wassermap.library.upkeep.differences:Changes",
+    "wassermap.library.search.findings:Search",
+    "wassermap.library.search.findings:Finding",
+    "wassermap.library.search.classification:LotClassifier",
 ]
 BUILT_BY_US = ("Backtest", "Comparison", "Finding", "Library", "LotClassifier", "MapQuality")
 BUILT_BY_US += ("Changes", "ReadOptions", "Samples", "Search", "Transport")

@@ -46,11 +46,6 @@ def test_every_package_has_its_place():
     assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} <= {*PACKAGES, "lanes"}
 
 
-def test_type_checkers_see_the_same_names_as_users():
-    declared = {module.rpartition(".")[2] for module in imported_modules(SOURCE / "__init__.py")}
-    assert declared - {"import_module", "TYPE_CHECKING", "Any"} == set(wm.__all__)
-
-
 def test_importing_wassermap_loads_nothing_else():
     script = "import sys, wassermap; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wassermap.process import shared
+from wassermap.runtime.process import shared
 
 if TYPE_CHECKING:
     import pandas as pd

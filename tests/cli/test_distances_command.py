@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
 import wassermap as wm
-from wassermap.io import distance_file
+from wassermap.io.transport import distance_file
 from wassermap.transport.pairwise import cluster, job
 
 COMMAND = "distances", "images.npy", "--shape", "7x7", "-o", "d.npy"

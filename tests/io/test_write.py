@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import wassermap as wm
-from wassermap.io.atomic import atomic_write
+from wassermap.io.storage.atomic import atomic_write
 
 IDS = ["=1+1", "<b>x", "007", "NA", "云南", "-x", "@a", 'a,"b"']
 

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 import wassermap as wm
-from wassermap.io import schema
-from wassermap.io.schema import Record
-from wassermap.library.spaces import SPACES
+from wassermap.io.storage import schema
+from wassermap.io.storage.schema import Record
+from wassermap.library.models.spaces import SPACES
 from wassermap.library.storage import FORMAT
 
 STORED = Path(__file__).parent / "stored"

@@ -5,10 +5,10 @@ from scipy.special import rel_entr
 from scipy.stats import spearmanr
 
 import wassermap as wm
-from wassermap.maps.engine import Method, pose
-from wassermap.maps.kl import KLTerm
-from wassermap.maps.points import Dense
-from wassermap.threads import Workers
+from wassermap.maps.layout.coarse_to_fine import Method, pose
+from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.metrics.points import Dense
+from wassermap.runtime.threads import Workers
 
 
 def posed(x, **options):

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import LinearOperator
 from scipy.spatial.distance import cdist
 
 import wassermap as wm
-from wassermap.transport import costs
+from wassermap.transport.costs import clouds as costs
 
 METRICS = ["sqeuclidean", "euclidean", "cityblock", "cosine"]
 

@@ -168,7 +168,8 @@ ENDLESS = {
 @pytest.mark.parametrize("call", ENDLESS.values(), ids=ENDLESS)
 def test_ctrl_c_stops_a_long_solve(call):
     code = (
-        "import numpy as np, wassermap as wm, wassermap.transport.exact as exact\n"
+        "import numpy as np, wassermap as wm\n"
+        "import wassermap.transport.exact.network_simplex as exact\n"
         "exact._LONGEST_SMALL = 10**6\n"
         "rng = np.random.default_rng(0)\n"
         "x, y = rng.random((2, 100_000, 3))\n"

@@ -18,7 +18,7 @@ def demo(
 
     Example: wassermap demo my-demo
     """
-    from wassermap.io.examples import write_digits
+    from wassermap.io.demo_data import write_digits
     from wassermap.library.simulated import PROPERTIES, write_example
 
     folder = folder.absolute() if str(folder).startswith("-") else folder

@@ -66,8 +66,8 @@ def distances(
     Example: wassermap distances images.npy --shape 28x28 -o distances.npy
     """
     import wassermap as wm
-    from wassermap.io.distance_file import ENDINGS, check_size, distance_file
-    from wassermap.io.histograms import read_ground
+    from wassermap.io.transport.bin_positions import read_ground
+    from wassermap.io.transport.distance_file import ENDINGS, check_size, distance_file
     from wassermap.transport.pairwise.cluster import on_cluster
     from wassermap.transport.pairwise.job import Job
 

@@ -65,7 +65,7 @@ def embed(
     Example: wassermap embed table.csv --label species -o map.csv --report map.html
     """
     import wassermap as wm
-    from wassermap.io.histograms import read_ground
+    from wassermap.io.transport.bin_positions import read_ground
     from wassermap.io.write import TABLE_ENDINGS, check_table_fits
 
     if metric != Metric.wasserstein and (shape, cost, p) != (None, None, None):

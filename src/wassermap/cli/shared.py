@@ -145,8 +145,8 @@ def check_paths(
     source: Path, reading: dict[str, Any], *outputs: tuple[Path | None, tuple[str, ...]]
 ) -> None:
     """Refuse, before any work, outputs that have the wrong ending or cannot be written."""
-    from wassermap.io.atomic import check_outputs
     from wassermap.io.read import input_files
+    from wassermap.io.storage.atomic import check_outputs
     from wassermap.io.write import check_ending
 
     given = [(path, endings) for path, endings in outputs if path is not None]

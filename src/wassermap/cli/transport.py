@@ -49,7 +49,7 @@ def transport(
     Example: wassermap transport before.csv after.csv --normalize --plot plan.png
     """
     import wassermap as wm
-    from wassermap.io import distributions as files
+    from wassermap.io.transport import distributions as files
     from wassermap.io.write import TABLE_ENDINGS
 
     if cost and metric:

@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 from wassermap.errors import InputError
 from wassermap.evaluate.splits import grouped_folds
-from wassermap.process import quiet_dependencies, single_blas_thread
-from wassermap.threads import Workers
+from wassermap.runtime.process import quiet_dependencies, single_blas_thread
+from wassermap.runtime.threads import Workers
 
 CLASSIFIERS = {"knn": "KNN", "svm": "SVM", "plsda": "PLS-DA"}
 

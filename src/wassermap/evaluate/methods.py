@@ -28,10 +28,10 @@ class Method(NamedTuple):
 _AS_IN_THE_PAPER = {"ground": "euclidean", "transport_weight": 0, "balance_map": True}
 METHODS = {
     "pca": Method("PCA", "sklearn.decomposition.PCA"),
-    "ppca": Method("Probabilistic PCA", "wassermap.maps.ppca.ProbabilisticPCA"),
-    "lpp": Method("LPP", "wassermap.maps.lpp.LPP"),
-    "charting": Method("Charting", "wassermap.maps.charting.Charting"),
-    "sne": Method("SNE", "wassermap.maps.sne.SNE"),
+    "ppca": Method("Probabilistic PCA", "wassermap.maps.baselines.ppca.ProbabilisticPCA"),
+    "lpp": Method("LPP", "wassermap.maps.baselines.lpp.LPP"),
+    "charting": Method("Charting", "wassermap.maps.baselines.charting.Charting"),
+    "sne": Method("SNE", "wassermap.maps.baselines.sne.SNE"),
     "tsne": Method("t-SNE", "wassermap.maps.tsne.TSNE"),
     "wtsne": Method("Wt-SNE", "wassermap.maps.wtsne.WtSNE"),
     "wtsne-pure": Method("Wt-SNE, pure", "wassermap.maps.wtsne.WtSNE", {"kl_weight": 0}),

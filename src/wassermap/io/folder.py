@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.formats import format_by_ending, read_file_spectra, with_stated
+from wassermap.io.by_ending import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.guard import MAX_FILES
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine

@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.columns import find_id, kept_columns, numeric_columns, stated_id
-from wassermap.io.dropping import dropping
-from wassermap.io.folder import possible_scans, read_folder
-from wassermap.io.formats import (
+from wassermap.io.by_ending import (
     INSTRUMENT_READERS,
     TABLE_FORMATS,
     format_of,
@@ -21,10 +18,13 @@ from wassermap.io.formats import (
     read_file_spectra,
     read_table,
 )
+from wassermap.io.dropping import dropping
+from wassermap.io.folder import possible_scans, read_folder
 from wassermap.io.guard import reading
 from wassermap.io.options import ReadOptions, StrPath, as_names
 from wassermap.io.samples import Samples
-from wassermap.io.table import Table
+from wassermap.io.tables.columns import find_id, kept_columns, numeric_columns, stated_id
+from wassermap.io.tables.table import Table
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import Unmatched, join_metadata
 from wassermap.spectra.spectra import Spectra

@@ -12,9 +12,9 @@ import orjson
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.atomic import atomic_write
-from wassermap.io.numbers import is_number
 from wassermap.io.options import StrPath
+from wassermap.io.storage.atomic import atomic_write
+from wassermap.io.tables.numbers import is_number
 from wassermap.parameters import check_kind
 from wassermap.spectra.spectra import Spectra
 

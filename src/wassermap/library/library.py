@@ -14,24 +14,24 @@ from wassermap.errors import InputError
 from wassermap.io.dropping import Dropped, dropping
 from wassermap.io.options import StrPath, as_names
 from wassermap.library import storage
-from wassermap.library.backtest import Backtest
-from wassermap.library.changes import (
+from wassermap.library.backtest.fitting import Settings, check_lot_count, fit_library
+from wassermap.library.backtest.selection import Backtest
+from wassermap.library.lots import Lots
+from wassermap.library.search.filters import filtered_columns
+from wassermap.library.search.findings import CLOSE, Finding, NoSubstituteWarning, Search
+from wassermap.library.search.ranking import Ranking
+from wassermap.library.search.targets import Targets, Wanted, id_list
+from wassermap.library.storage import Contents
+from wassermap.library.summary import summary
+from wassermap.library.upkeep.differences import Changes, changes_between
+from wassermap.library.upkeep.edits import (
     refit_advice,
     with_cells,
     with_lots,
     without_columns,
     without_lots,
 )
-from wassermap.library.differences import Changes, changes_between
-from wassermap.library.filters import filtered_columns
-from wassermap.library.findings import CLOSE, Finding, NoSubstituteWarning, Search
-from wassermap.library.fitting import Settings, check_lot_count, fit_library
-from wassermap.library.lots import Lots
-from wassermap.library.ranking import Ranking
-from wassermap.library.sheets import read_sheet, rows_for_lots
-from wassermap.library.storage import Contents
-from wassermap.library.summary import summary
-from wassermap.library.targets import Targets, Wanted, id_list
+from wassermap.library.upkeep.sheets import read_sheet, rows_for_lots
 from wassermap.progress import progress_bar
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
@@ -39,7 +39,7 @@ from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import listing
 
 if TYPE_CHECKING:
-    from wassermap.library.origin import LotClassifier
+    from wassermap.library.search.classification import LotClassifier
 
 Conditions = str | Sequence[str]
 Tolerances = Mapping[str, float | str] | Sequence[str]
@@ -317,7 +317,7 @@ class Library:
 
     def classifier(self, *, method: str = "svm") -> "LotClassifier":
         """A classifier of the label ("knn", "svm" or "plsda") with its cross-validated record."""
-        from wassermap.library.origin import LotClassifier
+        from wassermap.library.search.classification import LotClassifier
 
         return LotClassifier.fit(self._contents, method)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wassermap.io.examples import write_examples
+from wassermap.io.demo_data import write_examples
 from wassermap.io.write import table_text
 from wassermap.spectra.spectra import Spectra
 

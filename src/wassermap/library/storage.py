@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.io import versions
-from wassermap.io.archive import Format
-from wassermap.io.atomic import check_writable, writing
 from wassermap.io.guard import check_file, stored_kind
-from wassermap.io.schema import Arrays, Record
+from wassermap.io.storage import versions
+from wassermap.io.storage.archive import Format
+from wassermap.io.storage.atomic import check_writable, writing
+from wassermap.io.storage.schema import Arrays, Record
 from wassermap.io.write import TABLE_ENDINGS
-from wassermap.library.backtest import Backtest
-from wassermap.library.chemistry import ChemistryModel
-from wassermap.library.fitting import Fit, Placed, Settings
-from wassermap.library.limits import Limits, Outline, Yardstick
+from wassermap.library.backtest.fitting import Fit, Placed, Settings
+from wassermap.library.backtest.selection import Backtest
 from wassermap.library.lots import Lots
-from wassermap.library.projection import Projection
-from wassermap.library.spaces import ChemistrySpace, MapSpace
+from wassermap.library.models.chemistry import ChemistryModel
+from wassermap.library.models.limits import Limits, Outline, Yardstick
+from wassermap.library.models.projection import Projection
+from wassermap.library.models.spaces import ChemistrySpace, MapSpace
 
 
 @dataclass(frozen=True)

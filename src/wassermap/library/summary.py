@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from wassermap.library.changes import refit_advice
 from wassermap.library.storage import Contents
+from wassermap.library.upkeep.edits import refit_advice
 from wassermap.spectra.units import span
 from wassermap.spectra.wording import count, listing
 

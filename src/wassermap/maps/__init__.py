@@ -1,1 +1,5 @@
-"""Maps of high-dimensional data, and the figures that judge them."""
+"""Maps of high-dimensional data, and the figures that judge them. It imports `transport`.
+
+An `estimator` sends its rows through `metrics`, `neighbours`, `graph` and `layout`, in that order,
+as its `method` says. Each of those stages imports only the ones before it.
+"""

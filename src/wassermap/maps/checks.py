@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 from wassermap.arrays import Ints
 from wassermap.errors import InputError
 from wassermap.parameters import check_number
-from wassermap.process import quiet_dependencies
+from wassermap.runtime.process import quiet_dependencies
 
 Matrix = Any  # a 2-D NumPy array or a SciPy CSR matrix, of any real type
 

@@ -9,11 +9,9 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints
 from wassermap.display import summary
 from wassermap.errors import InputError
-from wassermap.lanes import LANES, is_less, load, maximum, store
 from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
-from wassermap.maps.histograms import Histograms
-from wassermap.maps.metrics import fit_metric
-from wassermap.maps.points import (
+from wassermap.maps.metrics.histogram_points import Histograms
+from wassermap.maps.metrics.points import (
     Dense,
     Points,
     Precomputed,
@@ -25,10 +23,12 @@ from wassermap.maps.points import (
     squared_distances,
     squared_to_chosen,
 )
-from wassermap.maps.search import nearest_others
+from wassermap.maps.metrics.vectors import fit_metric
+from wassermap.maps.neighbours.brute_force import nearest_others
 from wassermap.maps.unsorted import neighbours_of_all
 from wassermap.parameters import check_number
-from wassermap.threads import Workers, kernel
+from wassermap.runtime.lanes import LANES, is_less, load, maximum, store
+from wassermap.runtime.threads import Workers, kernel
 
 EXACT_UP_TO = 5000
 _PAIRS = 200_000

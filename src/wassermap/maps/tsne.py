@@ -1,6 +1,6 @@
 """t-SNE."""
 
-from wassermap.maps.base import NeighbourMap
+from wassermap.maps.estimator import NeighbourMap
 
 
 class TSNE(NeighbourMap):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
-from wassermap.maps.cells import find_cells
-from wassermap.maps.neighbours import EXACT_UP_TO, neighbour_graph
-from wassermap.maps.points import Points
-from wassermap.maps.sketch import sketch_of
-from wassermap.threads import Workers
+from wassermap.maps.metrics.points import Points
+from wassermap.maps.neighbours.cells import find_cells
+from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO, neighbour_graph
+from wassermap.maps.neighbours.sketch import sketch_of
+from wassermap.runtime.threads import Workers
 
 
 def neighbours_of_all(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.maps.base import Callback
+from wassermap.maps.estimator import Callback
 from wassermap.maps.wtsne import WtSNE
 
 

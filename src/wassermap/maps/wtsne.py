@@ -3,7 +3,7 @@
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.maps.base import Callback, NeighbourMap
+from wassermap.maps.estimator import Callback, NeighbourMap
 from wassermap.parameters import check_number
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.parameters import as_number
-from wassermap.transport.tensors.problem import Outputs
-from wassermap.transport.tensors.solve import solved
+from wassermap.transport.tensors.tensor_inputs import Outputs
+from wassermap.transport.tensors.tensor_results import solved
 
 RELATIVE_REG = 0.05  # the default, over a typical cost
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from wassermap.nn.base import TransportLoss
-from wassermap.transport.ground import check_metric
-from wassermap.transport.tensors.ground import length_of
-from wassermap.transport.tensors.problem import as_clouds, as_tensors, weights_match
+from wassermap.transport.costs.distances import check_metric
+from wassermap.transport.tensors.point_distances import length_of
+from wassermap.transport.tensors.tensor_inputs import as_clouds, as_tensors, weights_match
 
 
 class SinkhornDivergence(TransportLoss):

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.nn.base import RELATIVE_REG, TransportLoss
-from wassermap.transport.problem import place, real_array
+from wassermap.transport.problem.marginals import place, real_array
 from wassermap.transport.tensors.operators import waiting_operator
-from wassermap.transport.tensors.problem import as_array, result_dtype
+from wassermap.transport.tensors.tensor_inputs import as_array, result_dtype
 
 
 class WassersteinLoss(TransportLoss):

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from wassermap.display import aligned
-from wassermap.library.changes import refit_advice
-from wassermap.library.findings import Finding, Search
 from wassermap.library.lots import texts
+from wassermap.library.search.findings import Finding, Search
+from wassermap.library.upkeep.edits import refit_advice
 from wassermap.spectra.wording import count
 
 _MOST_COLUMNS, _MOST_LEFT_OUT = 4, 10

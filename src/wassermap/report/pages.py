@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from wassermap.io.atomic import atomic_write
 from wassermap.io.options import StrPath
+from wassermap.io.storage.atomic import atomic_write
 
 
 @cache

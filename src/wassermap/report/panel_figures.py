@@ -7,8 +7,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from wassermap.process import shared
 from wassermap.report.plots import AXIS_TITLES, laid_out
+from wassermap.runtime.process import shared
 from wassermap.spectra.axis import segments
 
 TARGET = "#111111"

@@ -7,10 +7,10 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
-from wassermap.library.findings import CLOSE, OUTSIDE, Search
 from wassermap.library.lots import spread_out
+from wassermap.library.search.findings import CLOSE, OUTSIDE, Search
+from wassermap.library.search.targets import features_of
 from wassermap.library.summary import summary
-from wassermap.library.targets import features_of
 from wassermap.maps.wtsne import WtSNE
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring

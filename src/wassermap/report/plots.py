@@ -14,9 +14,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from wassermap.errors import InputError
-from wassermap.io.atomic import atomic_write
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
+from wassermap.io.storage.atomic import atomic_write
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MAX_CLASSES, MISSING, PLAIN, Classes, colouring, marker_size
 from wassermap.spectra.axis import segments

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
-from wassermap.threads import Workers
-from wassermap.transport.batch import Batch
-from wassermap.transport.costs import PointCosts
-from wassermap.transport.problem import Shape, item_index
-from wassermap.transport.sweep import Blocks, each_share
+from wassermap.runtime.threads import Workers
+from wassermap.transport.costs.clouds import PointCosts
+from wassermap.transport.costs.row_blocks import Blocks, each_share
+from wassermap.transport.problem.batch import Batch
+from wassermap.transport.problem.marginals import Shape, item_index
 
 # Runs on the calling thread, in order, so that sums do not depend on the thread count.
 Merge = Callable[[], None]

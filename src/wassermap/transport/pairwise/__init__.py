@@ -1,5 +1,5 @@
-"""Wasserstein distances between many histograms on shared bins."""
+"""Wasserstein distances between many histograms on shared bins. It imports `front_doors`.
 
-from wassermap.transport.pairwise.matrix import pairwise_wasserstein
-
-__all__ = ["pairwise_wasserstein"]
+A `job` cuts the matrix into blocks, for threads or a `cluster`. `choice` picks its `pair_solver`:
+the closed forms `on_line`, or one transport problem a pair under `any_cost`.
+"""

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.parameters import as_number
-from wassermap.threads import kernel
-from wassermap.transport.problem import Shape, place, real_array
+from wassermap.runtime.threads import kernel
+from wassermap.transport.problem.marginals import Shape, place, real_array
 
 _ROUNDING = 1e-14  # of a cost
 _MOST_BINS_FOR_TRIANGLES = 2048  # the check's time grows with their cube

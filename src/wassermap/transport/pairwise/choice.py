@@ -1,10 +1,10 @@
 """Which solver suits which bins."""
 
+from wassermap.transport.pairwise.any_cost import GeneralSolver
 from wassermap.transport.pairwise.bins import Bins
-from wassermap.transport.pairwise.general import GeneralSolver
-from wassermap.transport.pairwise.histograms import Rows, filled_share
+from wassermap.transport.pairwise.histogram_rows import Rows, filled_share
 from wassermap.transport.pairwise.on_line import AreaSolver, QuantileSolver
-from wassermap.transport.pairwise.solver import Solver
+from wassermap.transport.pairwise.pair_solver import Solver
 
 _MOSTLY_EMPTY = 0.01  # with fewer bins filled, skipping the empty ones beats vector arithmetic
 

@@ -14,12 +14,12 @@ from joblib.parallel import ThreadingBackend, effective_n_jobs, get_active_backe
 from scipy import sparse
 
 from wassermap.arrays import Floats
-from wassermap.threads import Errand, Workers
+from wassermap.runtime.threads import Errand, Workers
+from wassermap.transport.dispatch import checked_reg
 from wassermap.transport.pairwise.bins import check_bins
 from wassermap.transport.pairwise.choice import solver_for
-from wassermap.transport.pairwise.histograms import Rows, as_rows
-from wassermap.transport.pairwise.solver import Solver
-from wassermap.transport.solution import checked_reg
+from wassermap.transport.pairwise.histogram_rows import Rows, as_rows
+from wassermap.transport.pairwise.pair_solver import Solver
 
 Block = tuple[int, int]  # its row and its column among the blocks
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from wassermap.arrays import Floats, Ints, aligned_empty
-from wassermap.lanes import LANES, full_like, load, maximum, store
-from wassermap.threads import kernel
-from wassermap.transport.line import quantile_distance
-from wassermap.transport.pairwise.histograms import Rows, csr_parts, unit_rows
-from wassermap.transport.pairwise.solver import Solver
-from wassermap.transport.problem import ROUNDING
+from wassermap.runtime.lanes import LANES, full_like, load, maximum, store
+from wassermap.runtime.threads import kernel
+from wassermap.transport.pairwise.histogram_rows import Rows, csr_parts, unit_rows
+from wassermap.transport.pairwise.pair_solver import Solver
+from wassermap.transport.problem.marginals import ROUNDING
+from wassermap.transport.quantiles import quantile_distance
 
 _ROUNDING = ROUNDING[8][0]  # of a distribution function
 

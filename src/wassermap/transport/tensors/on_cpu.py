@@ -8,16 +8,22 @@ import torch
 from torch import Tensor
 
 from wassermap.arrays import Floats, read_only
-from wassermap.process import single_blas_thread
-from wassermap.threads import Workers, kernel
-from wassermap.transport.adjoint import Adjoint, differentiate
-from wassermap.transport.batch import Batch
-from wassermap.transport.costs import Costs, MatrixCosts, PointCosts
-from wassermap.transport.envelope import add_plans
-from wassermap.transport.plans import EntropicPlans, ExactPlans
+from wassermap.runtime.process import single_blas_thread
+from wassermap.runtime.threads import Workers, kernel
+from wassermap.transport.costs.clouds import Costs, MatrixCosts, PointCosts
+from wassermap.transport.dispatch import Options, find_solution
+from wassermap.transport.entropic.plans import EntropicPlans, ExactPlans
+from wassermap.transport.gradients.envelope import add_plans
+from wassermap.transport.gradients.implicit import Adjoint, differentiate
+from wassermap.transport.problem.batch import Batch
 from wassermap.transport.slopes import MatrixSlopes, NoSlopes, PointSlopes, Slopes
-from wassermap.transport.solution import Options, find_solution
-from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream, as_array
+from wassermap.transport.tensors.tensor_inputs import (
+    Gradients,
+    Outputs,
+    Problem,
+    Upstream,
+    as_array,
+)
 
 
 def solve(problem: Problem) -> Outputs:

@@ -14,17 +14,19 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from wassermap.transport.adjoint import DAMPING
-from wassermap.transport.costs import MOST_PAIRS
-from wassermap.transport.ground import METRICS
-from wassermap.transport.problem import ROUNDING
+from wassermap.transport.costs.clouds import MOST_PAIRS
+from wassermap.transport.costs.distances import METRICS
+from wassermap.transport.dispatch import warn_of_stop
+from wassermap.transport.entropic.step_rule import AIM, most_cg_steps
+from wassermap.transport.gradients.implicit import DAMPING
+from wassermap.transport.problem.marginals import ROUNDING
 from wassermap.transport.slopes import pull_back
-from wassermap.transport.solution import warn_of_stop
-from wassermap.transport.step_rule import AIM, most_cg_steps
-from wassermap.transport.tensors import on_cpu, passes, products, steps
-from wassermap.transport.tensors.ground import prepared
-from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream
-from wassermap.transport.tensors.weights import unit_weights
+from wassermap.transport.tensors import on_cpu
+from wassermap.transport.tensors.device import masked_loop as steps
+from wassermap.transport.tensors.device import passes, products
+from wassermap.transport.tensors.point_distances import prepared
+from wassermap.transport.tensors.tensor_inputs import Gradients, Outputs, Problem, Upstream
+from wassermap.transport.tensors.unit_weights import unit_weights
 
 
 def serves(device: torch.device) -> bool:
@@ -37,7 +39,7 @@ def kernels_for(device: torch.device) -> ModuleType | None:
     if device.type != "cuda" or torch.version.hip or find_spec("triton") is None:
         return None
     is_recent = torch.cuda.get_device_capability(device) >= (8, 0)
-    return import_module("wassermap.transport.tensors.kernels") if is_recent else None
+    return import_module("wassermap.transport.tensors.device.kernels") if is_recent else None
 
 
 class _Posed:

@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wassermap.transport.tensors import flows, on_cpu, on_device, products
-from wassermap.transport.tensors.ground import before_preparing
-from wassermap.transport.tensors.problem import Gradients, Outputs, Problem, Upstream
+from wassermap.transport.tensors import exact_arcs as flows
+from wassermap.transport.tensors import on_cpu, on_device
+from wassermap.transport.tensors.device import products
+from wassermap.transport.tensors.point_distances import before_preparing
+from wassermap.transport.tensors.tensor_inputs import Gradients, Outputs, Problem, Upstream
 
 _PROBLEM = (
     "Tensor first, Tensor? second, Tensor? a, Tensor? b, str metric, float reg, float tol, "

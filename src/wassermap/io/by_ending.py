@@ -1,0 +1,173 @@
+"""One file in, spectra or samples out: the choice of reader by the file's ending."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wassermap.errors import InputError
+from wassermap.io.formats.h5ad import read_h5ad
+from wassermap.io.formats.instrument import scan_ids
+from wassermap.io.formats.jcamp import read_jcamp
+from wassermap.io.formats.numpy_matlab import array_samples, read_matlab, read_numpy
+from wassermap.io.formats.omnic import read_omnic
+from wassermap.io.formats.opus import is_opus, read_opus
+from wassermap.io.formats.spc import read_spc
+from wassermap.io.guard import check_file, reading
+from wassermap.io.options import ReadOptions
+from wassermap.io.samples import Samples
+from wassermap.io.tables.bounds import find_table
+from wassermap.io.tables.columns import numeric_columns, row_samples
+from wassermap.io.tables.delimited import read_text_grid
+from wassermap.io.tables.orientation import column_spectra, find_layout, names_axis_down
+from wassermap.io.tables.table import Table
+from wassermap.io.tables.workbook import read_sheets
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.units import with_scale
+from wassermap.spectra.wording import listing
+
+_ENDINGS = {
+    "a table": r"csv|tsv|tab|txt|dat|dpt|asc|prn|xy",
+    "an Excel workbook": r"xls[xm]",
+    "NumPy arrays": r"np[yz]",
+    "a MATLAB file": r"mat",
+    "AnnData": r"h5ad",
+    "JCAMP-DX": r"j?dx|jcm|jcamp",
+    "SPC": r"spc",
+    "OMNIC": r"sp[ag]",
+    "OPUS": r"\d+",
+}
+TABLE_FORMATS = ("a table", "an Excel workbook")
+_ARRAY_READERS = {"NumPy arrays": read_numpy, "a MATLAB file": read_matlab}
+INSTRUMENT_READERS: dict[str, Callable[[Path, ReadOptions], list[Spectra]]] = {
+    "JCAMP-DX": read_jcamp,
+    "SPC": read_spc,
+    "OMNIC": read_omnic,
+    "OPUS": read_opus,
+}
+
+
+def format_by_ending(path: Path) -> str | None:
+    ending = path.suffix[1:].lower()
+    return next((name for name, known in _ENDINGS.items() if re.fullmatch(known, ending)), None)
+
+
+def format_of(path: Path) -> str:
+    check_file(path)
+    if name := format_by_ending(path):
+        return name
+    with reading(path, "data"):
+        if is_opus(path):
+            return "OPUS"
+    if path.suffix.lower() in ("", ".data"):
+        return "a table"
+    raise InputError(
+        f"{path}: files that end in {path.suffix} are not read. Save it as CSV or xlsx; "
+        "npy, npz, mat, h5ad, JCAMP-DX, SPC, OMNIC and OPUS files work too."
+    )
+
+
+def read_table(path: Path, options: ReadOptions, *tests: Callable[[Table], object]) -> Table:
+    """The table of a text file or a workbook. The `tests` tell a workbook's sheets apart."""
+    if format_of(path) == "a table":
+        return find_table(read_text_grid(path, options), options)
+    grids = {name: grid for name, grid in read_sheets(path, options.sheet).items() if len(grid)}
+    if not grids:
+        raise InputError(f"{path}: the table is empty.")
+    tables, errors = {}, []
+    for name, grid in grids.items():
+        try:
+            tables[name] = find_table(grid, options)
+        except InputError as error:
+            if len(grid) > 3:  # more than a sheet of remarks
+                raise InputError(f"{error} To read another sheet, give --sheet.") from None
+            errors.append(error)
+    if not tables:
+        raise errors[0]
+    for test in tests:
+        tables = {name: table for name, table in tables.items() if test(table)} or tables
+    if len(tables) > 1:
+        option = "--sheet (or --meta-sheet for metadata)"
+        raise InputError(f"{path} has several tables: {listing(tables)}. Choose one with {option}.")
+    ((name, table),) = tables.items()
+    if others := [other for other in grids if other != name]:
+        table.notes.append(f"Read the sheet '{name}', and not {listing(others)}.")
+    return table
+
+
+def _has_numbers(table: Table) -> bool:
+    return bool(numeric_columns(table, table.columns))
+
+
+def _has_axis(table: Table) -> bool:
+    try:
+        return bool(names_axis_down(table, ReadOptions()) or table.axis_run(table.columns))
+    except InputError:  # a flawed axis, which is reported once the sheet is chosen
+        return True
+
+
+def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
+    """The spectra of one file, in as many parts as it has axes."""
+    kind = format_of(path)
+    if kind == "AnnData":
+        raise InputError(
+            f"{path}: AnnData is not read as spectra. Map it without the options for spectra, "
+            "or save adata.to_df() as CSV."
+        )
+    with reading(path, kind):
+        if kind in INSTRUMENT_READERS:
+            return [with_stated(part, options) for part in INSTRUMENT_READERS[kind](path, options)]
+        if kind in _ARRAY_READERS:
+            samples = array_samples(*_ARRAY_READERS[kind](path), str(path), options)
+            fix = "Add an array named 'axis' that holds the wavelengths or wavenumbers."
+        else:
+            table = read_table(path, options, _has_numbers, _has_axis)
+            layout = find_layout(table, options)
+            if layout == "columns":
+                return [column_spectra(table, options, path.stem)]
+            fix = (
+                "Wavelengths or wavenumbers must head the columns or run down the first one "
+                "(--layout columns). "
+                f"The columns are: {listing(map(table.title, table.columns), 5)}."
+            )
+            if layout is None:
+                raise InputError(f"{table.source}: no axis was found. {fix}")
+            samples = row_samples(table, options)
+            samples = replace(samples, notes=("The spectra lie in rows.", *samples.notes))
+        if samples.axis is None:
+            raise InputError(f"{samples.source}: no axis was found. {fix}")
+        return [_row_spectra(samples, path)]
+
+
+def _row_spectra(samples: Samples, path: Path) -> Spectra:
+    spectra = samples.to_spectra()
+    if samples.has_ids:
+        return spectra
+    return spectra.replace(ids=scan_ids(path, len(spectra)))
+
+
+def with_stated(spectra: Spectra, options: ReadOptions) -> Spectra:
+    """What the user states fills in what a file left out, and never overrules it."""
+    if (spectra.unit or not options.unit) and (spectra.quantity or not options.quantity):
+        return spectra
+    quantity = spectra.quantity or with_scale(options.quantity, spectra.values)
+    return spectra.replace(unit=spectra.unit or options.unit, quantity=quantity)
+
+
+def read_file_samples(
+    path: Path, options: ReadOptions, label: str | None, features: Sequence[str]
+) -> Samples:
+    """The samples of a table or of a file of arrays."""
+    kind = format_of(path)
+    with reading(path, kind):
+        if kind == "AnnData":
+            return read_h5ad(path, options, features)
+        if kind in _ARRAY_READERS:
+            if features:
+                raise InputError("--features needs a table with named columns.")
+            return array_samples(*_ARRAY_READERS[kind](path), str(path), options)
+        table = read_table(path, options, _has_numbers, _has_axis)
+        by_itself = options.layout is None and not features and names_axis_down(table, options)
+        if options.layout == "columns" or by_itself:
+            return Samples.from_spectra(column_spectra(table, options, path.stem), table.source)
+        return row_samples(table, options, label=label, features=features)

@@ -1,0 +1,188 @@
+"""The role of each column in a table with one sample a row: ID, feature or metadata."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from wassermap.errors import InputError
+from wassermap.io.options import ReadOptions
+from wassermap.io.samples import Samples, names_label
+from wassermap.io.tables.grid import spread
+from wassermap.io.tables.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
+from wassermap.io.tables.table import Table
+from wassermap.spectra.headings import AxisRun, names_axis, names_id
+from wassermap.spectra.metadata import numbered, text_ids
+from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
+from wassermap.spectra.wording import find_name, listing, select_names
+
+
+def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
+    titles = [table.title(column) for column in table.columns]
+    return [table.columns[k] for k in select_names(wanted, titles, "column", table.source)]
+
+
+def kept_columns(table: Table, options: ReadOptions) -> list[int]:
+    dropped = options.dropped.among(map(table.title, table.columns))
+    return [j for j in table.columns if table.title(j) not in dropped]
+
+
+def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:
+    """The columns that the user has given no other role."""
+    taken = None if options.id_column is None else stated_id(table, options.id_column)
+    wanted = label and label.strip().casefold()
+    kept = kept_columns(table, options)
+    return [j for j in kept if j != taken and table.title(j).casefold() != wanted]
+
+
+def stated_id(table: Table, name: str) -> int:
+    titles = [table.title(column) for column in table.columns]
+    return table.columns[find_name(name, titles, "column", table.source)]
+
+
+def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
+    body, needed = table.body, max(columns, default=0) + 1
+    rows = [body.lines[k].split(body.separator, needed) for k in spread(len(table), 30)]
+    return [j for j in columns if _is_numeric(body.cleaned([row[j] for row in rows]), table, j)]
+
+
+def _is_numeric(sample: list[str], table: Table, column: int) -> bool:
+    cells = [cell for cell in sample if not is_missing(cell)]
+    cells = cells or [cell for cell in table.text(column) if not is_missing(cell)]
+    n_numbers = sum(is_number(cell) or has_unit(cell) for cell in cells)
+    return n_numbers >= len(cells) / 2 > 0 and not _are_codes(cells)
+
+
+def _are_codes(cells: list[str]) -> bool:
+    return all(map(str.isdigit, cells)) and any(map(is_code, cells))
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    """Whether the column goes 1, 2, 3...; in first place it may start anywhere."""
+    is_first = column == table.columns[0]
+    top = table.head.text(column)[0]
+    if not top.isdecimal() or not (is_first or top in ("0", "1")):
+        return False
+    if len(table) < (3 if is_first else 10):
+        return False
+    return all(
+        part.text(column) == [str(int(top) + k) for k in range(len(part))]
+        for part in (table.head, table)
+    )
+
+
+def _is_measured(table: Table, column: int) -> bool:
+    """Whether a column such as "NO" or "index" holds fractions, and so is no ID after all."""
+    if column == table.columns[0] or "id" in table.names[column].lower():
+        return False
+    cells = table.head.text(column)
+    return not any(map(is_word, cells)) and any(to_number(c, table.decimal) % 1 > 0 for c in cells)
+
+
+def _identifying_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """Columns that name or count the rows, best first."""
+    named = [j for j in columns if names_id(table.names[j]) and not _is_measured(table, j)]
+    unnamed = [j for j in columns[:1] if table.has_header and not table.names[j]]
+    counting = [j for j in columns if _counts_rows(table, j)]
+    return sorted({*named, *unnamed, *counting}, key=lambda j: (j in counting, j))
+
+
+def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int | None:
+    """A column named like an ID, else the first text that tells rows apart, else row numbers."""
+    candidates = _identifying_columns(table, columns)
+    names = {j: table.names[j].lower() for j in candidates}
+    named = [j for j in candidates if not _counts_rows(table, j) or "id" in names[j]]
+
+    def tells_apart(column: int) -> bool:
+        return all(len(set(part.text(column)) - {""}) == len(part) for part in (table.head, table))
+
+    if named := [j for j in named if any(table.text(j))]:
+        return max(named, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))
+    distinct = filter(tells_apart, sorted(set(columns) - set(numeric)))
+    return next(distinct, next((j for j in candidates if _counts_rows(table, j)), None))
+
+
+def row_samples(
+    table: Table, options: ReadOptions, *, label: str | None = None, features: Sequence[str] = ()
+) -> Samples:
+    free = free_columns(table, options, label)
+    run = None if features else table.axis_run(free)
+    if features:
+        chosen = sorted(set(select_columns(table, features)) & set(free))
+    else:
+        chosen = free[run.columns.start : run.columns.stop] if run else []
+    rest = sorted(set(free) - set(chosen))
+    numeric = numeric_columns(table, rest)
+    if run is not None:
+        _check_neighbours(table, run, chosen, numeric)
+    if options.id_column is not None:
+        id_column: int | None = stated_id(table, options.id_column)
+    else:
+        id_column = find_id(table, rest, numeric)
+    if not features and run is None:
+        identifying = _identifying_columns(table, rest)
+        chosen = [j for j in numeric if j not in identifying and not names_label(table.names[j])]
+    if not chosen:
+        raise InputError(
+            f"{table.source}: no column of numbers is left to use as a feature. "
+            f"The columns are: {listing(map(table.title, table.columns))}."
+        )
+    ids, id_note = _ids(table, id_column)
+    others = sorted(set(kept_columns(table, options)) - {id_column, *chosen})
+    unit, quantity = _stated_units(table, run, chosen[0])
+    return Samples(
+        source=table.source,
+        values=table.numbers(chosen, ids),
+        features=tuple(map(table.title, chosen)),
+        ids=numbered(len(table)) if ids is None else ids,
+        has_ids=ids is not None,
+        id_name="id" if id_column is None else table.names[id_column] or "id",
+        meta=table.metadata(others),
+        axis=run.points if run else None,
+        unit=unit or options.unit,
+        quantity=settled_quantity(quantity, options.quantity),
+        notes=(*table.notes, id_note),
+    )
+
+
+def _check_neighbours(table: Table, run: AxisRun, chosen: list[int], numeric: list[int]) -> None:
+    """A point at either end of the axis whose heading is lost or mistyped is no metadata."""
+    step = np.abs(np.diff(run.points)).max()
+    for column, end in ((chosen[0] - 1, run.points[0]), (chosen[-1] + 1, run.points[-1])):
+        if column not in numeric or column == table.columns[0]:
+            continue
+        name = table.names[column]
+        near = [n for n in re.findall(r"\d{3,}", name) if abs(float(n) - end) <= step + 1]
+        if near or is_missing(name) or name.lower() in ("inf", "infinity"):
+            raise InputError(
+                f"{table.source}: column {column + 1} holds numbers next to the point {end:g}, "
+                f"but its heading is '{name}'. Correct the heading, or leave it out with "
+                f"--drop '{table.title(column)}'."
+            )
+
+
+def _ids(table: Table, column: int | None) -> tuple[np.ndarray | None, str]:
+    if column is None:
+        return None, "No column holds IDs, so the samples are numbered."
+    # Samples without an ID must not pass for scans of one lot.
+    rows = zip(table.text(column), table.body.row_numbers, strict=True)
+    ids = text_ids(cell or f"row {number}" for cell, number in rows)
+    return ids, f"IDs come from '{table.title(column)}'."
+
+
+def _stated_units(table: Table, run: AxisRun | None, first: int) -> tuple[str | None, str | None]:
+    """What the corner, the row of units or the lines above say about spectra in rows."""
+    if run is None:
+        return None, None
+    corner = table.names[table.columns[0]]
+    if not names_axis(corner) and not corner.startswith("id ("):  # as in "particle size (um)"
+        corner = ""
+    unit, quantity = table.preamble_units()
+    heading = table.heading(first)
+    if written := re.search(r"values: (.+)\)", corner):  # as write_spectra puts it
+        quantity = written[1]
+    elif unit_in(corner):
+        quantity = quantity_in(corner) or quantity
+    unit = run.unit or unit_in(heading) or unit_in(corner) or unit
+    return unit, quantity_in(heading) or quantity

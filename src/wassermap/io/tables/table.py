@@ -1,0 +1,188 @@
+"""A rectangle of named columns, read as text or as numbers on demand."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.tables.grid import INNER_SEPARATOR, Grid
+from wassermap.io.tables.numbers import (
+    decimal_mark,
+    is_ambiguous,
+    is_missing,
+    parse_plain,
+    to_number,
+    typed_column,
+)
+from wassermap.spectra.headings import AxisRun, find_axis
+from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.units import quantity_in, unit_in
+
+_CELLS_AT_ONCE = 200_000
+_MOST_THREADS = 4  # more would only wait for each other to cut lines
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every line of `body` has one cell for each of `names`; `columns` are those in use."""
+
+    body: Grid
+    names: list[str]
+    columns: list[int]
+    has_header: bool
+    decimal: str | None
+    units: list[str]
+    preamble: list[str]
+    notes: list[str]
+    _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.body)
+
+    @property
+    def source(self) -> str:
+        return self.body.source
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def heading(self, column: int) -> str:
+        """The name of a column together with its cell in the row of units."""
+        return " ".join([self.names[column], *self.units[column : column + 1]]).strip()
+
+    def preamble_units(self) -> tuple[str | None, str | None]:
+        """The unit and the quantity in lines such as "XUNITS,NANOMETERS" above the table."""
+        text = "\n".join(self.preamble)
+        x, y = (
+            " ".join(re.findall(rf"^\W*{axis}.?(?:units?|axis)(.*)", text, re.I | re.M))
+            for axis in "xy"
+        )
+        return unit_in(x), quantity_in(y)
+
+    @cached_property
+    def head(self) -> "Table":
+        """The first rows, for checks that are made on every column."""
+        return self.rows(slice(12))
+
+    def rows(self, part: slice) -> "Table":
+        body = self.body
+        return replace(
+            self, body=replace(body, lines=body.lines[part], row_numbers=body.row_numbers[part])
+        )
+
+    def text(self, column: int) -> list[str]:
+        if column not in self._texts:
+            # Each pass splits every line, so the more columns are asked for, the more it takes.
+            stop = min(column + 1 + len(self._texts) // 4, len(self.names))
+            self._load_text(column, stop)
+        return self._texts[column]
+
+    def _load_text(self, start: int, stop: int) -> None:
+        separator, after = self.body.separator, len(self.names) - start
+        # One flat list: a list for each row would keep the garbage collector busy.
+        if stop < after:
+            rows = (line.split(separator, stop)[start:stop] for line in self.body.lines)
+        else:
+            own = slice(-after, stop - len(self.names) or None)
+            rows = (line.rsplit(separator, after)[own] for line in self.body.lines)
+        cells = self.body.cleaned(list(chain.from_iterable(rows)))
+        for offset in range(stop - start):
+            self._texts[start + offset] = cells[offset :: stop - start]
+
+    def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
+        typed: dict[str, pd.Series] = {}
+        for column in columns:
+            name = unused_name(self.title(column), typed)
+            typed[name] = typed_column(self.text(column), self.decimal)
+        return pd.DataFrame(typed, index=range(len(self)))
+
+    def axis_run(self, columns: Sequence[int]) -> AxisRun | None:
+        """The numeric headings among these columns."""
+        names = [self.names[column] for column in columns]
+        # Headings may have another decimal mark than the values, as in R's write.csv2.
+        decimal = decimal_mark(names[:200]) or self.decimal
+        return find_axis(names, lambda name: to_number(name, decimal), self.source)
+
+    def numbers(self, columns: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
+        """The columns as a read-only matrix. A cell that is no finite number is an error."""
+        values = np.empty((len(self), len(columns)))
+        step = math.ceil(len(self) / math.ceil(values.size / _CELLS_AT_ONCE)) if values.size else 1
+        flawed: list[int] = []
+
+        def fill(start: int) -> None:
+            if start > min(flawed, default=start):  # only the first flaw is reported
+                return
+            block = values[start : start + step]
+            text = self._cut(self.body.lines[start : start + step], columns)
+            block[:] = np.reshape(self._parse(text, block.size), block.shape)
+            if not np.isfinite(block).all():
+                flawed.append(start)
+
+        _run([partial(fill, start) for start in range(0, len(self), step)])
+        if flawed:
+            start = min(flawed)
+            row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
+            raise self._bad_cell(start + row, columns[position], ids)
+        values.flags.writeable = False
+        return values
+
+    def _cut(self, lines: list[str], columns: Sequence[int]) -> str:
+        """The cells of these columns, row after row, as one text."""
+        separator, before = self.body.separator, columns[0]
+        after = len(self.names) - before - len(columns)
+        if list(columns) != list(range(before, before + len(columns))):
+            pick = itemgetter(*columns)
+            return separator.join([separator.join(pick(line.split(separator))) for line in lines])
+        if before:
+            lines = [line.split(separator, before)[-1] for line in lines]
+        if after:
+            lines = [line.rsplit(separator, after)[0] for line in lines]
+        return separator.join(lines)
+
+    def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
+        separator = self.body.separator
+        if self.decimal != ",":
+            values = parse_plain(text, separator, size)
+        elif "." not in text:
+            comma = INNER_SEPARATOR if separator == "," else ","
+            values = parse_plain(text.replace(comma, "."), separator, size)
+        else:
+            values = None
+        if values is not None:
+            return values
+        return [to_number(cell, self.decimal) for cell in self.body.cells(text)]
+
+    def _bad_cell(self, row: int, column: int, ids: np.ndarray | None) -> InputError:
+        cell = self.body.row(row)[column]
+        sample = f" (sample '{ids[row]}')" if ids is not None else ""
+        name = f"'{self.names[column]}'" if self.names[column] else column + 1
+        place = f"{self.source}, row {self.body.row_numbers[row]}{sample}, column {name}"
+        if is_ambiguous(cell):
+            return InputError(
+                f"{place}: '{cell}' could be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
+                "Give the decimal mark with --decimal , or --decimal ."
+            )
+        if row == 0 and not self.has_header and cell:
+            place += " (if this row names the columns, give --header)"
+        problem = f"'{cell[:40]}' is not a finite number" if cell else "the cell is empty"
+        fix = "Fill it in" if is_missing(cell) else "Correct it"
+        return InputError(
+            f"{place}: {problem}. {fix}, delete the row, or leave the column out with --drop."
+        )
+
+
+def _run(tasks: Sequence[Callable[[], None]]) -> None:
+    if len(tasks) < 20:  # not worth importing the thread pool
+        for task in tasks:
+            task()
+    else:
+        from wassermap.runtime.threads import Workers
+
+        Workers(min(Workers().count, _MOST_THREADS)).run(tasks)

@@ -1,0 +1,201 @@
+"""The input of `wassermap transport`: two histograms or two tables of points, and perhaps costs."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wassermap.errors import InputError
+from wassermap.io.by_ending import TABLE_FORMATS, format_of, read_table
+from wassermap.io.dropping import dropping
+from wassermap.io.formats.numpy_matlab import read_numpy
+from wassermap.io.guard import reading
+from wassermap.io.options import ReadOptions
+from wassermap.io.read import read_samples
+from wassermap.io.samples import Samples
+from wassermap.io.tables.columns import free_columns, numeric_columns, row_samples
+from wassermap.io.tables.numbers import is_missing, is_number, to_number
+from wassermap.io.tables.orientation import names_axis_down
+from wassermap.io.tables.table import Table
+from wassermap.spectra.headings import names_id
+from wassermap.spectra.wording import count, find_name, listing
+from wassermap.transport.result import Transport
+
+_WEIGHT_NAMES = ("weight", "weights", "mass", "count", "counts")
+_INFINITY = re.compile(r"\+?(inf(inity)?|∞)", re.IGNORECASE)
+_LIKE_VALUE = re.compile(r"\d[.,]\d")
+_MOST_ROWS = 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Weights at points. The bins of a plain histogram lie at 0, 1, 2..."""
+
+    source: str
+    points: np.ndarray
+    weights: np.ndarray
+    ids: np.ndarray
+    coordinates: tuple[str, ...]
+    description: str
+
+
+def read_distribution(
+    path: Path, *, weights: str | None = None, points: bool = False, **options: Any
+) -> Distribution:
+    """One row or one column of numbers is a histogram, unless `points`; other tables are points."""
+    with dropping(options.get("drop"), path) as drop:
+        drop.check_spares(weights, "the column of weights")
+        samples = _read_numbers(path, options | {"drop": drop})
+    names, values = list(samples.features), samples.dense_values().astype(float)
+    if weights is None and not points:
+        columns = [*names, *samples.meta.columns]
+        weights = next((name for name in columns if name.casefold() in _WEIGHT_NAMES), None)
+    if weights is not None:
+        column = find_name(weights, names, "column of numbers", samples.source)
+        masses, name = values[:, column], names.pop(column)
+        if not names:
+            return _histogram(samples, masses)
+        values, weighted = np.delete(values, column, axis=1), f"weighted by '{name}'"
+    elif 1 in values.shape and not points:
+        return _histogram(samples, values.ravel())
+    else:
+        masses, weighted = np.full(len(values), 1 / len(values)), "of equal weight"
+    description = f"{count(len(values), 'point')} {weighted}, at {listing(names)}"
+    return Distribution(samples.source, values, masses, samples.ids, tuple(names), description)
+
+
+def _read_numbers(path: Path, options: dict[str, Any]) -> Samples:
+    """As for a map, but a column that counts 0, 1, 2... stays: it may be positions or weights."""
+    kind, settings = format_of(path), ReadOptions(**options)
+    if kind not in TABLE_FORMATS or settings.layout == "columns":
+        return read_samples(path, **options)
+    with reading(path, kind):
+        table = read_table(path, settings)
+        if table.axis_run(table.columns) or names_axis_down(table, settings):
+            return read_samples(path, **options)
+        numeric = numeric_columns(table, free_columns(table, settings))
+        names = [table.names[column] for column in numeric]
+        is_data = [(bool(name) or not table.has_header) and not names_id(name) for name in names]
+        chosen = [table.title(column) for column in compress(numeric, is_data)]
+        if len(table.columns) == 1:
+            _check_no_bin_is_lost(table)
+        return row_samples(table, settings, features=chosen)
+
+
+def _check_no_bin_is_lost(table: Table) -> None:
+    """In a lone column, an empty cell looks like an empty line, a bad first one like a header."""
+    rows, name = list(table.body.row_numbers), table.names[table.columns[0]]
+    if table.has_header and not table.preamble:
+        rows.insert(0, 1)
+    gaps = np.diff(rows)
+    if len(gaps) and gaps.max() > gaps.min():
+        raise InputError(
+            f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. "
+            "If it is an empty bin, write 0 there; else delete the row."
+        )
+    if table.has_header and (
+        is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
+    ):
+        raise InputError(
+            f"{table.source}: is '{name}' the column's name or its first value? Write a number "
+            "there, or a plain name."
+        )
+
+
+def _histogram(samples: Samples, masses: np.ndarray) -> Distribution:
+    in_a_row = len(samples.ids) < len(masses)
+    axis = samples.axis if in_a_row and samples.axis is not None else np.arange(len(masses))
+    ids = samples.ids if samples.has_ids and not in_a_row else np.char.mod("%.12g", axis)
+    description = f"a histogram of {count(len(masses), 'bin')} at {axis[0]:g} to {axis[-1]:g}"
+    return Distribution(samples.source, axis[:, None].astype(float), masses, ids, (), description)
+
+
+def matched(
+    a: Distribution, b: Distribution, *, normalize: bool
+) -> tuple[Distribution, Distribution]:
+    """The two with their coordinates in one order, and their masses checked or brought to one."""
+    for side in a, b:
+        if side.weights.min() < 0 or not side.weights.any():
+            row = int(np.argmin(side.weights))
+            raise InputError(
+                f"{side.source}: weights must be positive or zero, and not all zero, but "
+                f"'{side.ids[row]}' has {side.weights[row]:g}. "
+                "If these are positions, give --points."
+            )
+    if sorted(a.coordinates) == sorted(b.coordinates) != [] and len(set(a.coordinates)) > 1:
+        b = replace(b, points=b.points[:, [b.coordinates.index(name) for name in a.coordinates]])
+    masses = a.weights.sum(), b.weights.sum()
+    if normalize:
+        return replace(a, weights=a.weights / masses[0]), replace(b, weights=b.weights / masses[1])
+    if abs(masses[0] - masses[1]) > 1e-5 * masses[0]:  # files hold about six digits
+        raise InputError(
+            f"The weights of {a.source} sum to {masses[0]:.8g} and those of {b.source} to "
+            f"{masses[1]:.8g}. Give --normalize to bring both to 1, or --points if a column "
+            "holds positions."
+        )
+    return a, replace(b, weights=b.weights * (masses[0] / masses[1]))
+
+
+def read_costs(path: Path, shape: tuple[int, int], **options: Any) -> np.ndarray:
+    """A matrix of this shape, in which `inf` may stand. A table may name its rows and columns."""
+    kind = format_of(path)
+    with reading(path, kind):
+        if kind == "NumPy arrays":
+            arrays = list(read_numpy(path)[0].values())
+            costs = next((array for array in arrays if array.shape == shape), arrays[0])
+        else:
+            # A first row of 0, 1, 2... may well be costs, so the shape decides what is a header.
+            settings = replace(ReadOptions(**options), header=False)
+            costs = _cost_table(read_table(path, settings), shape)
+    if costs.shape != shape:
+        raise InputError(
+            f"{path} must have {shape[0]} rows and {shape[1]} columns of costs, "
+            f"one row per source, but its shape is {costs.shape}."
+        )
+    return costs
+
+
+def _cost_table(table: Table, shape: tuple[int, int]) -> np.ndarray:
+    cells = np.array([table.text(column) for column in table.columns], object).T
+    has_corner = not (is_number(cells[0, 0]) or _INFINITY.fullmatch(cells[0, 0]))
+    has_names = has_corner and cells.shape[1] == shape[1] + 1
+    counts_columns = list(cells[0]) == list(map(str, range(shape[1])))
+    has_header = len(cells) == shape[0] + 1 and (has_corner or counts_columns)
+    cells = cells[int(has_header) :, int(has_names) :]
+
+    def number(cell: str) -> float:
+        return np.inf if _INFINITY.fullmatch(cell) else to_number(cell, table.decimal)
+
+    costs = np.vectorize(number, otypes=[float])(cells)
+    if costs.shape == shape and np.isnan(costs).any():
+        row, column = np.argwhere(np.isnan(costs))[0]
+        raise InputError(
+            f"{table.source}, row {table.body.row_numbers[row + has_header]}, column "
+            f"{table.columns[column + has_names] + 1}: '{cells[row, column]}' is not a cost. "
+            "Write a number, or inf to forbid the pair."
+        )
+    return costs
+
+
+def check_plan_fits(a: Distribution, b: Distribution, reg: float) -> None:
+    if reg and len(a.ids) * len(b.ids) > _MOST_ROWS:
+        raise InputError(
+            f"An entropic plan has a row for every pair, and more than {_MOST_ROWS:,} are not "
+            "written. Leave out -o, or --reg: an exact plan has about one row per point."
+        )
+
+
+def plan_table(result: Transport, a: Distribution, b: Distribution, reg: float) -> pd.DataFrame:
+    """One row for each pair that carries mass, without the traces that rounding leaves."""
+    plan = result.plan if reg else result.sparse_plan
+    sources, targets = plan.nonzero()
+    masses = plan[sources, targets]
+    if not reg:
+        is_real = masses > 1e-12 * np.minimum(a.weights[sources], b.weights[targets])
+        sources, targets, masses = sources[is_real], targets[is_real], masses[is_real]
+    masses = np.array([float(f"{mass:.12g}") for mass in masses.tolist()])
+    return pd.DataFrame({"source": a.ids[sources], "target": b.ids[targets], "mass": masses})

@@ -1,0 +1,214 @@
+"""Fitting a library: the folds, the choice of space, and the limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from wassermap.errors import InputError
+from wassermap.evaluate.splits import Split, grouped_folds
+from wassermap.io.dropping import Dropped
+from wassermap.library.backtest.fold import Trial
+from wassermap.library.backtest.selection import Backtest, Judge
+from wassermap.library.lots import Lots, spread_out
+from wassermap.library.models.chemistry import ChemistryModel
+from wassermap.library.models.limits import Limits, Outline, Yardstick, far_out
+from wassermap.library.models.spaces import (
+    NEED_CHEMISTRY,
+    SPACES,
+    Fitter,
+    Space,
+    choices,
+    untested_choice,
+)
+from wassermap.progress import Report
+from wassermap.runtime.process import single_blas_thread
+from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.wording import count, find_name
+
+FEWEST_LOTS, MOST_LOTS, MOST_PROPERTIES = 10, 200_000, 200
+_FOLDS, _MOST_HELD_OUT = 5, 300
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked for. A refit starts from these."""
+
+    properties: list[str]
+    label: str | None
+    space: str
+    covariance: str
+    replicates: str | None
+    dropped: list[str]  # names and patterns of the columns that later sheets must not bring in
+
+    @classmethod
+    def of(
+        cls,
+        lots: Lots,
+        properties: Sequence[str],
+        label: str | None,
+        space: str,
+        covariance: str,
+        replicates: str | None,
+        dropped: Sequence[str],
+    ) -> "Settings":
+        """Checked, with columns spelled as the metadata spell them."""
+        columns = list(lots.spectra.meta.columns)
+
+        def spelled(name: str) -> str:
+            return columns[find_name(name, columns, "column", "The lots' metadata")]
+
+        if space not in ("auto", *SPACES):
+            raise InputError(f"There is no space '{space}'. Use auto, {', '.join(SPACES)}.")
+        if space in NEED_CHEMISTRY and not properties:
+            raise InputError(f"The space '{space}' needs chemistry. Name it with --properties.")
+        if covariance not in ("total", "pooled"):
+            raise InputError(f"The covariance must be total or pooled, not '{covariance}'.")
+        if covariance == "pooled" and label is None:
+            raise InputError("The pooled covariance needs classes. Name them with --label.")
+        parts = ([name] if name in columns else name.split(",") for name in properties)
+        names = list(dict.fromkeys(spelled(name) for part in parts for name in part))
+        if len(names) > MOST_PROPERTIES:
+            raise InputError(f"A library takes at most {MOST_PROPERTIES} properties.")
+        label = None if label is None else spelled(label)
+        return cls(names, label, space, covariance, replicates, list(dropped))
+
+    def admitted(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table without the columns that the build dropped."""
+        return Dropped(self.dropped).removed_from(table)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that was learned from the `n_lots` lots of the last build or refit.
+
+    `oddities` are the IDs of those that lay far outside the rest when they were held out.
+    """
+
+    recipe: Recipe
+    space_name: str
+    description: str
+    space: Space
+    model: ChemistryModel | None
+    limits: Limits
+    yardstick: Yardstick
+    backtest: Backtest
+    n_lots: int
+    oddities: list[str]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Lots as a fit sees them: points in its space, and chemistry with the gaps predicted."""
+
+    points: np.ndarray
+    chemistry: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit, features: np.ndarray, measured: np.ndarray) -> "Placed":
+        chemistry = measured if fit.model is None else fit.model.complete(features, measured)
+        return cls(fit.space.place(features, chemistry), chemistry)
+
+
+def check_lot_count(n_lots: int) -> None:
+    if not FEWEST_LOTS <= n_lots <= MOST_LOTS:
+        raise InputError(
+            f"A library holds from {FEWEST_LOTS} to {MOST_LOTS:,} different lots, not {n_lots:,}."
+        )
+
+
+# On matrices this small, the threads of NumPy's and SciPy's BLAS only get in each other's way.
+@single_blas_thread()
+def fit_library(
+    lots: Lots, settings: Settings, recipe: Recipe, report: Report
+) -> tuple[Fit, Placed]:
+    groups, repeats = lots.groups(), lots.repeated_scans()
+    n_distinct = int(groups.max()) + 1
+    check_lot_count(n_distinct)
+    chemistry, classes = lots.chemistry(settings.properties), lots.classes(settings.label)
+    answers, sds = _answers(chemistry, classes, settings)
+    options = choices(n_distinct, bool(sds))
+
+    def fitter_of(features: np.ndarray, rows: np.ndarray | slice) -> Fitter:
+        pooled = classes[rows] if classes is not None and settings.covariance == "pooled" else None
+        return Fitter(features, chemistry[rows], pooled)
+
+    recipe = clone(recipe)
+    whole = fitter_of(recipe.fit_transform(lots.spectra).values, slice(None))
+    outline = Outline.fit(whole.components, whole.sample)
+    folds, held_rows, of_means, of_scans = [], [], [], [np.empty((0, 2))]
+    for number, (fitted, held) in enumerate(_folds(groups, answers)):
+        report("Testing on held-out lots", number / (_FOLDS + 1))
+        own_recipe = clone(recipe)
+        fitter = fitter_of(own_recipe.fit_transform(lots.spectra[fitted]).values, fitted)
+        queries = own_recipe.transform(lots.spectra[held]).values
+        own_outline = Outline.fit(fitter.components, fitter.sample, len(outline.spread))
+        held_rows.append(held)
+        of_means.append(own_outline.statistics(queries))
+        if repeats is not None and (unseen := ~np.isin(lots.repeat_lots, fitted)).any():
+            of_scans.append(own_outline.statistics(own_recipe.transform(repeats[unseen]).values))
+        if answers is not None:
+            folds.append(Trial(fitter, queries, answers[fitted], answers[held]).run(options))
+        del fitter  # or two folds' spectra would be in memory at once
+
+    report("Fitting", _FOLDS / (_FOLDS + 1))
+    choice, backtest = untested_choice(settings.space, n_distinct), Backtest.untested()
+    if folds:
+        choice, backtest = Judge(folds, sds, settings.label).decide(settings.space, choice)
+    space, completed = whole.fit(choice), whole.completed if sds else chemistry
+    points = space.place(whole.features, completed)
+    scans = points[:0] if repeats is None else space.place(recipe.transform(repeats).values)
+    usual_scans, statistics = float(np.median(lots.n_scans)), np.vstack(of_means)
+    is_odd = (statistics > 2 * far_out(statistics)).any(axis=1)
+    fit = Fit(
+        recipe,
+        choice.space,
+        choice.describe(),
+        space,
+        whole.model if sds else None,
+        Limits.calibrate(outline, statistics, np.vstack(of_scans), usual_scans),
+        Yardstick.measure(points, groups, scans, lots.repeat_lots),
+        backtest,
+        len(lots),
+        list(lots.spectra.ids[np.sort(np.concatenate(held_rows)[is_odd])]),
+    )
+    return fit, Placed(points, completed)
+
+
+def _answers(
+    chemistry: np.ndarray, classes: np.ndarray | None, settings: Settings
+) -> tuple[np.ndarray | None, dict[str, float]]:
+    """What hits are scored on: properties over their standard deviations, or else class codes."""
+    sds = {}
+    for name, column in zip(settings.properties, chemistry.T, strict=True):
+        measured = column[np.isfinite(column)]
+        if len(measured) < FEWEST_LOTS:
+            raise InputError(
+                f"{name} was measured for {count(len(measured), 'lot')}, and a property needs "
+                f"{FEWEST_LOTS}. Leave it out of --properties."
+            )
+        if np.ptp(measured) == 0:
+            raise InputError(f"{name} is the same for every lot. Leave it out of --properties.")
+        sds[name] = float(measured.std())
+    if sds:
+        return chemistry / list(sds.values()), sds
+    if classes is None:
+        return None, sds
+    codes = pd.factorize(classes)[0]
+    can_be_tested = codes.max() > 0 and (codes >= 0).sum() >= FEWEST_LOTS
+    return np.where(codes < 0, np.nan, codes)[:, None] if can_be_tested else None, sds
+
+
+def _folds(groups: np.ndarray, answers: np.ndarray | None) -> list[Split]:
+    """Five folds. Those of a large library are small, so that the candidates stay as many."""
+    unscored = np.zeros(len(groups)) if answers is None else np.isnan(answers).all(axis=1)
+    n_scored = int(len(groups) - unscored.sum())
+    n_folds = max(_FOLDS, n_scored // _MOST_HELD_OUT)
+    folds = []
+    for fitted, held in grouped_folds(groups, n_folds, classes=unscored)[:_FOLDS]:
+        others = held[unscored[held] == 1]
+        spared = np.delete(others, spread_out(len(others), _MOST_HELD_OUT))
+        folds.append((fitted, np.setdiff1d(held, spared)))
+    return folds

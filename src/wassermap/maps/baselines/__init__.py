@@ -1,0 +1,1 @@
+"""The methods that the papers compare against. It imports `estimator` and the stages."""

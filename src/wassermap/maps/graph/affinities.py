@@ -1,0 +1,72 @@
+"""Gaussian affinities of each sample to its neighbours."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from wassermap.arrays import Floats
+from wassermap.errors import InputError
+from wassermap.maps.neighbours.brute_force import Neighbours
+from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, store
+from wassermap.runtime.threads import Workers, kernel
+
+_MOST_LINKS = 10**9  # the symmetric graph, twice this at most, is indexed by int32
+
+
+def neighbour_count(perplexity: float, available: int) -> int:
+    """Three times the perplexity, as far as there are samples."""
+    k = int(min(3 * perplexity, available))
+    if k * available > _MOST_LINKS:
+        raise InputError(
+            f"{available + 1:,} samples with {k:,} neighbours each are past the limit of "
+            f"{_MOST_LINKS:,} links. Lower the perplexity, or map a subset and transform the rest."
+        )
+    return k
+
+
+def conditional_affinities(squared: Floats, perplexity: float, workers: Workers) -> Floats:
+    """Rows exp(-precision * squared) of sum one and the given perplexity; `squared` ascends."""
+    rows = np.array(squared, np.float32, order="C")
+    # With too few neighbours for the perplexity, they would all count the same.
+    perplexity = min(perplexity, max((rows.shape[1] + 1) / 3, 1.5))
+    workers.over(len(rows), 256 * LANES, _calibrate, rows, math.log(perplexity))
+    return rows
+
+
+def joint_affinities(found: Neighbours, perplexity: float, workers: Workers) -> sparse.csr_array:
+    """The symmetric affinities P, of total mass n."""
+    halves = conditional_affinities(found.squared, perplexity, workers)
+    halves /= 2
+    n, k = halves.shape
+    starts = np.arange(0, n * k + 1, k, dtype=np.int32)
+    one_way = sparse.csr_array((halves.ravel(), found.index.ravel(), starts), (n, n))
+    return one_way + one_way.T
+
+
+@kernel
+def _calibrate(start: int, stop: int, rows: Floats, entropy: float) -> None:
+    """Bisect on the log of the precision, for sixteen rows at once."""
+    k = rows.shape[1]
+    gaps, weights = np.empty((k, LANES), np.float32), np.empty((k, LANES), np.float32)
+    for first in range(start, stop, LANES):
+        for lane in range(LANES):
+            i = min(first + lane, stop - 1)
+            for j in range(k):
+                gaps[j, lane] = rows[i, j] - rows[i, 0]
+        log_precision, step, mass = full(0), 32.0, full(1)
+        for _ in range(20):
+            precision, mass, energy = exp(log_precision), full(0), full(0)
+            for j in range(k):
+                exponent = minimum(precision * load(gaps, j * LANES), 30)
+                weight = exp(0 - exponent)
+                store(weights, j * LANES, weight)
+                mass, energy = mass + weight, energy + weight * exponent
+            too_wide = is_less(full(entropy), log(mass) + energy / mass)
+            log_precision += step * (2 * too_wide - 1)
+            step /= 2
+        for j in range(k):
+            store(weights, j * LANES, load(weights, j * LANES) / mass)
+        for lane in range(min(LANES, stop - first)):
+            for j in range(k):
+                rows[first + lane, j] = weights[j, lane]

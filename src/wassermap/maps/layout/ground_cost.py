@@ -1,0 +1,66 @@
+"""What the distances between cells give: the transport term's cost, and the map's start."""
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints
+from wassermap.runtime.process import single_blas_thread
+
+_HIGHEST_COST = 8  # keeps exp(-cost / reg) and its inverse within float32
+
+
+def rank_cost(squared: Floats, sizes: Ints) -> Floats:
+    """5 F(d)^4, with F the distribution function of all pair distances: bounded, and of mean 1.
+
+    The fourth power leaves near cells almost free, so that their detail is KL's to settle.
+    """
+    return 5 * _distribution(squared, sizes) ** 4
+
+
+def plain_cost(squared: Floats, sizes: Ints) -> Floats:
+    """The paper's cost, 2 d / mean(d): without KL it must tell near neighbours apart too."""
+    distances = np.sqrt(_without_outliers(squared, sizes))
+    return np.minimum(2 * distances / max(distances.mean(), 1e-300), _HIGHEST_COST)
+
+
+def cell_positions(squared: Floats, sizes: Ints, dims: int) -> Floats:
+    """A first position for each cell, at no particular scale."""
+    with single_blas_thread():
+        return classical_scaling(_without_outliers(squared, sizes), sizes, dims)
+
+
+def classical_scaling(squared: Floats, weights: Floats | Ints, dims: int) -> Floats:
+    """Coordinates on the weighted principal axes; zero on axes that the distances lack."""
+    shares = weights / weights.sum()
+    squared = (squared + squared.T) / 2
+    means, roots = squared @ shares, np.sqrt(shares)[:, None]
+    inner = (means + means[:, None] - means @ shares - squared) / 2
+    values, vectors = np.linalg.eigh(roots * inner * roots.T)
+    axes = (vectors / roots * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :dims]
+    return np.pad(axes, ((0, 0), (0, dims - axes.shape[1])))
+
+
+def landmark_scaling(squared: Floats, dims: int) -> Floats:
+    """The matrix that places a point by its squared distances to landmarks, up to an offset.
+
+    `squared` holds those among the landmarks, whose classical scaling gives the axes.
+    """
+    landmarks = classical_scaling(squared, np.ones(len(squared)), dims)
+    variances = np.square(landmarks).sum(axis=0)
+    real = variances > 1e-6 * variances[0]
+    return landmarks[:, real] / (-2 * variances[real])
+
+
+def _distribution(squared: Floats, sizes: Ints) -> Floats:
+    """The share of pairs of samples that are closer than each pair of cells; ties count half."""
+    _, level = np.unique(squared, return_inverse=True)
+    pairs = np.bincount(level.ravel(), np.outer(sizes, sizes).ravel())
+    return ((np.cumsum(pairs) - pairs / 2) / pairs.sum())[level]
+
+
+def _without_outliers(squared: Floats, sizes: Ints) -> Floats:
+    """Distances cut off at four times their upper quartile."""
+    weights = np.outer(sizes, sizes) * (squared > 0)
+    if not weights.any():
+        return squared
+    quartile = np.quantile(squared.ravel(), 0.75, weights=weights.ravel(), method="inverted_cdf")
+    return np.minimum(squared, 16 * quartile)

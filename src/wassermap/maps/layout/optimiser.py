@@ -1,0 +1,99 @@
+"""The loss of a map, and the one loop that lowers it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wassermap.arrays import Floats
+from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
+from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.layout.transport_term import TransportTerm
+from wassermap.runtime.threads import kernel
+
+RECORD_EVERY = 8
+_FIRST_SINKHORN_STEPS = 4
+_LONGEST_MOVE = 5.0
+
+
+@dataclass(frozen=True)
+class Loss:
+    """kl_weight * KL + transport_weight * transport. A term of weight zero is None."""
+
+    kl: KLTerm | GaussianKLTerm | None
+    kl_weight: float
+    transport: TransportTerm | None
+    transport_weight: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Per step, the factors on KL's attraction and on the transport term."""
+
+    exaggeration: Floats
+    transport_boost: Floats
+    momentum: float
+    rate: float
+
+
+class Record(NamedTuple):
+    """Each term per sample after `step` steps, unweighted; NaN if the loss lacks it."""
+
+    step: int
+    kl: float
+    transport: float
+
+
+def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[Record]:
+    """Move y in place, by gradient descent with momentum and a gain per coordinate.
+
+    Yields a record every few steps, and one of the finished map.
+    """
+    velocity, gains = np.zeros_like(y), np.ones_like(y)
+    # Only the weights' ratio should matter, and the default weights are the unit.
+    unit = max(loss.kl_weight, loss.transport_weight / 2)
+    kl_gradient = transport_gradient = np.zeros_like(y)
+    kl = transport = np.nan
+    interval = loss.transport.interval if loss.transport else 1
+    steps = len(schedule.exaggeration)
+    for step in range(steps + 1):
+        finished = step == steps
+        recorded = finished or step % RECORD_EVERY == 0
+        exaggeration = 1.0 if finished else float(schedule.exaggeration[step])
+        if loss.kl:
+            kl_gradient, kl = loss.kl.evaluate(y, exaggeration, recorded)
+        if loss.transport and (finished or step % interval == 0):
+            # A force that is held for some steps lags, and would set whole clusters swinging.
+            # So it is taken where the map is heading.
+            ahead = y if finished else y + (interval - 1) * velocity
+            sinkhorn_steps = _FIRST_SINKHORN_STEPS if step == 0 else 1
+            transport_gradient, transport = loss.transport.evaluate(ahead, sinkhorn_steps, recorded)
+        if recorded:
+            yield Record(step, kl, transport)
+        if not finished:
+            rate = schedule.rate / (4 * exaggeration * unit)
+            _move(
+                y.ravel(), velocity.ravel(), gains.ravel(), np.float32(schedule.momentum),
+                kl_gradient.ravel(), np.float32(rate * loss.kl_weight),
+                transport_gradient.ravel(),
+                np.float32(rate * loss.transport_weight * schedule.transport_boost[step]),
+            )  # fmt: skip
+
+
+@kernel
+def _move(
+    y: Floats, velocity: Floats, gains: Floats, momentum: float,
+    kl_gradient: Floats, kl_rate: float, transport_gradient: Floats, transport_rate: float,
+) -> None:  # fmt: skip
+    """A gain grows while its coordinate keeps going downhill, and shrinks when it overshoots."""
+    longest, least_gain = np.float32(_LONGEST_MOVE), np.float32(0.01)
+    for i in range(len(y)):
+        slope = kl_rate * kl_gradient[i] + transport_rate * transport_gradient[i]
+        downhill = slope * velocity[i] < 0
+        gain = (
+            gains[i] + np.float32(0.2) if downhill else max(gains[i] * np.float32(0.9), least_gain)
+        )
+        move = min(max(momentum * velocity[i] - gain * slope, -longest), longest)
+        gains[i], velocity[i] = gain, move
+        y[i] += move

@@ -1,0 +1,139 @@
+"""Placing new samples in a finished map, each by itself."""
+
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints
+from wassermap.maps.graph.affinities import conditional_affinities, neighbour_count
+from wassermap.maps.metrics.histogram_points import Histograms
+from wassermap.maps.metrics.points import (
+    Dense,
+    Points,
+    Precomputed,
+    all_rows,
+    new_tile,
+    squared_distances,
+)
+from wassermap.maps.neighbours.brute_force import Neighbours, nearest, nearest_others, offer
+from wassermap.maps.neighbours.cells import Cells
+from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
+from wassermap.maps.neighbours.rescoring import nearest_histograms
+from wassermap.runtime.lanes import LANES, Depth, depth_of, dot, full, gather, log, point, store
+from wassermap.runtime.threads import Workers, kernel
+
+_STEPS = 12
+_SAME = 1e-4  # a squared distance this far below the next one is rounding
+_CHECKED_QUERIES = 256
+_RECALL = 0.99
+
+
+class Landmarks:
+    """The fitted points, sorted by cell, and their positions."""
+
+    def __init__(
+        self, points: Points, cells: Cells, positions: Floats, perplexity: float, workers: Workers
+    ) -> None:
+        self._tied: dict[bytes, int] = {}  # fitted rows that are at zero from others, by digest
+        if isinstance(points, Precomputed):  # new samples bring their own distances
+            for place, i in enumerate(points.rows):
+                row = points.values[i]
+                if np.count_nonzero(row <= row[i]) > 1:
+                    self._tied[sha256(row).digest()] = place
+            points = Precomputed(np.empty((0, 0), np.float32), points.rows)
+        self._points, self._positions, self._perplexity = points, positions, perplexity
+        self._k = neighbour_count(perplexity, points.size)
+        self._index = None
+        if isinstance(points, Dense) and points.size > EXACT_UP_TO and cells.seeds is not None:
+            self._index = _CellIndex(points, Dense(cells.seeds), cells.starts, self._k, workers)
+
+    def place(self, queries: Points, workers: Workers) -> Floats:
+        search: Any = self._index.nearest if self._index else nearest
+        search = nearest_histograms if isinstance(queries, Histograms) else search
+        found = search(queries, self._points, self._k, workers)
+        y = self._positions[found.index[:, 0]]
+        if self._k > 1:
+            new = found.squared[:, 0] > _SAME * found.squared[:, 1]
+            if isinstance(queries, Precomputed):
+                new |= found.squared[:, 1] == 0
+                for i, row in enumerate(queries.values if self._tied else ()):
+                    if (place := self._tied.get(sha256(row).digest())) is not None:
+                        y[i], new[i] = self._positions[place], False
+            p = conditional_affinities(found.squared[new], self._perplexity, workers)
+            index, placed = np.ascontiguousarray(found.index[new]), y[new]
+            depth = depth_of(y.shape[1])
+            workers.over(len(p), 1024, _settle, self._positions, index, p, placed, depth)
+            y[new] = placed
+        return y
+
+
+class _CellIndex:
+    """Searches each query's nearest cells only: as many as fitted points need for their neighbours.
+
+    Tiles share no candidates here, so a query's answer does not depend on its batch.
+    """
+
+    def __init__(self, points: Dense, seeds: Dense, starts: Ints, k: int, workers: Workers) -> None:
+        self._seeds, self._starts = seeds, starts
+        checked = np.arange(_CHECKED_QUERIES) * points.size // _CHECKED_QUERIES
+        neighbours = nearest_others(points, checked, min(k, points.size - 1), workers).index
+        their_cells = np.searchsorted(starts, neighbours, "right") - 1
+        cell_ranks = squared_distances(points.take(checked), seeds, workers).argsort().argsort()
+        needed = np.quantile(np.take_along_axis(cell_ranks, their_cells, axis=1), _RECALL)
+        to_fill_a_list = np.searchsorted(np.cumsum(np.sort(np.diff(starts))), k)
+        self._probes = 1 + int(max(needed, to_fill_a_list))
+
+    def nearest(self, queries: Points, points: Points, k: int, workers: Workers) -> Neighbours:
+        found, none = Neighbours(queries.size, k), np.full(queries.size, -1, np.int32)
+        probed = nearest(queries, self._seeds, self._probes, workers).index.astype(np.int16)
+        members = np.split(all_rows(points), self._starts[1:-1])
+
+        def search(start: int, stop: int) -> None:
+            tile = new_tile(queries)
+            # The nearest cell comes first, so that few of the later candidates enter a list.
+            for cells in probed[start:stop, :1], probed[start:stop, 1:]:
+                by_cell = np.argsort(cells, axis=None, kind="stable")
+                rows = (start + by_cell // max(cells.shape[1], 1)).astype(np.int32)
+                ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(members)))
+                for visitors, candidates in zip(np.split(rows, ends[:-1]), members, strict=True):
+                    offer(queries, visitors, none, points, candidates, tile, found.entries)
+
+        workers.over(queries.size, 2560, search)
+        return found
+
+
+@kernel
+def _settle(
+    start: int, stop: int, positions: Floats, index: Ints, p: Floats, out: Floats, depth: Depth
+) -> None:
+    """Minimise sum_j p_j log(1 + |y - y_j|^2) over each sample's neighbours j.
+
+    That has a minimum in each cluster that they lie in, so every lane starts from another
+    neighbour and the best wins. A step to the mean under weights p_j w_j never raises the sum.
+    """
+    dims, k = len(depth), index.shape[1]
+    starts, result = np.empty(LANES, np.int32), np.empty((dims + 1, LANES), np.float32)
+    for i in range(start, stop):
+        for lane in range(LANES):
+            starts[lane] = index[i, lane % k]
+        y = gather(positions, starts, 0, depth)
+        for _ in range(_STEPS):
+            mass, pull = full(0), full(0, depth)
+            for j in range(k):
+                gap = point(positions, index[i, j] * dims, depth) - y
+                weight = p[i, j] / (1 + dot(gap, gap))
+                mass, pull = mass + weight, pull + weight * gap
+            y += pull / mass
+        value = full(0)
+        for j in range(k):
+            gap = point(positions, index[i, j] * dims, depth) - y
+            value += p[i, j] * log(1 + dot(gap, gap))
+        store(result, 0, y)
+        store(result, dims * LANES, value)
+        best = 0
+        for lane in range(LANES):
+            if result[dims, lane] < result[dims, best]:
+                best = lane
+        for axis in range(dims):
+            out[i, axis] = result[axis, best]

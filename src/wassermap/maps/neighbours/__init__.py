@@ -1,0 +1,5 @@
+"""From points to their nearest neighbours. It imports `metrics`.
+
+A `sketch` sorts the points into `cells`. `nn_descent` then searches, or leaves few points to
+`brute_force` and histograms to `rescoring`.
+"""

@@ -1,0 +1,158 @@
+"""The neighbour graph: exact for small data, checked against exact answers for large.
+
+Samples arrive sorted so that each run of sixteen, a tile, lies close together. A tile's queries
+share their candidates, and each candidate is scored against all sixteen at once. The first
+candidates are the members of nearby tiles. Later ones are the neighbours' neighbours, until a
+sample of exact queries shows that the recall is high enough.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints, run_means
+from wassermap.maps.metrics.histogram_points import Histograms
+from wassermap.maps.metrics.points import (
+    Dense,
+    Discounted,
+    Precomputed,
+    Searched,
+    all_rows,
+    new_tile,
+    plain,
+)
+from wassermap.maps.neighbours.brute_force import (
+    INDEX_BITS,
+    Neighbours,
+    nearest,
+    nearest_others,
+    offer,
+)
+from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduced_cost
+from wassermap.maps.neighbours.rescoring import first_width, rescore
+from wassermap.runtime.lanes import LANES
+from wassermap.runtime.threads import Workers, inlined, kernel
+
+EXACT_UP_TO = 8000
+_TARGET_RECALL = 0.965  # 0.95, and room for the error of the estimate
+_CHECKED_QUERIES = 384
+_NEAR_TILES = 96
+_BREADTHS = (10, 15, 22, 32, 45, 60)  # links followed from each neighbour, by round
+_EXACT_BELOW_RECALL = 0.6  # after a round...
+_AFFORDABLE = 500_000  # ...if there are no more samples than this
+
+
+def neighbour_graph(
+    points: Searched, sketch: Floats | None, k: int, workers: Workers, rng: np.random.Generator
+) -> Neighbours:
+    """The k nearest other points to each point. `sketch` places them roughly, as vectors."""
+    n, rows, form = points.size, all_rows(points), plain(points)
+    if isinstance(form, Histograms):
+        proxy: Searched = Dense(form.proxy)
+        if isinstance(points, Discounted):  # the proxy has hubs too, and discounts its own
+            near = neighbour_graph(proxy, sketch, min(FLOW_NEIGHBOURS, n - 1), workers, rng)
+            proxy = under_reduced_cost(plain(proxy), near, workers)
+        first = neighbour_graph(proxy, sketch, first_width(form, k, n - 1), workers, rng).index
+        return rescore(points, points, (proxy, proxy), first, k, workers)
+    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(form, Precomputed):
+        return nearest(points, points, k, workers, rows)
+
+    checked = rng.choice(n, _CHECKED_QUERIES, replace=False)
+    true_reach = nearest_others(points, checked, k, workers).squared[:, -1:]
+    found = Neighbours(n, k)
+
+    def each_tile(offer_to: Callable[..., None], hints: Ints) -> float:
+        def search(start: int, stop: int) -> None:
+            offer_to(start, stop, points, rows, hints, new_tile(points), found.entries)
+
+        workers.over(n, LANES * max(n // 4096, 32), search)
+        return float(np.mean(found.squared[checked] <= true_reach))
+
+    recall = each_tile(_offer_tiles, _near_tiles(sketch, max(_NEAR_TILES, k // 2), workers, rng))
+    for breadth in _BREADTHS:
+        if recall >= _TARGET_RECALL:
+            break
+        links = np.empty((n, 2 * min(breadth, k)), np.int32)
+        _fill_links(found.entries, links)
+        recall = each_tile(_offer_links, links)
+        if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE:
+            # Data like noise: the rounds still needed would cost more than all pairs do.
+            return nearest(points, points, k, workers, rows)
+    return found
+
+
+def _near_tiles(sketch: Floats, count: int, workers: Workers, rng: np.random.Generator) -> Ints:
+    """Each tile and its nearest tiles: the same search, on a sixteenth of the points."""
+    centres = run_means(sketch, np.append(np.arange(0, len(sketch), LANES), len(sketch)))
+    others = neighbour_graph(Dense(centres), centres, count - 1, workers, rng).index
+    return np.column_stack([np.arange(len(centres), dtype=np.int32), others])
+
+
+@kernel
+def _offer_tiles(
+    start: int,
+    stop: int,
+    points: Searched,
+    rows: Ints,
+    near_tiles: Ints,
+    tile: Floats,
+    entries: Ints,
+) -> None:
+    candidates = np.empty(near_tiles.shape[1] * LANES, np.int32)
+    for first in range(start, stop, LANES):
+        count = 0
+        for other in near_tiles[first // LANES]:
+            for j in range(other * LANES, min((other + 1) * LANES, len(rows))):
+                candidates[count] = j
+                count += 1
+        offer(points, rows[first : first + LANES], rows, points, candidates[:count], tile, entries)
+
+
+@kernel
+def _fill_links(entries: Ints, links: Ints) -> None:
+    """Half of a point's links are its nearest; the rest are points that count it among theirs."""
+    n, breadth = len(entries), links.shape[1] // 2
+    filled = np.empty(n, np.int32)
+    for i in range(n):
+        filled[i] = breadth
+        for rank in range(breadth):
+            links[i, rank], links[i, breadth + rank] = entries[i, -1 - rank] & INDEX_BITS, i
+    for i in range(n):
+        for rank in range(breadth):
+            j = links[i, rank]
+            if filled[j] < 2 * breadth:
+                links[j, filled[j]] = i
+                filled[j] += 1
+
+
+@kernel
+def _offer_links(
+    start: int, stop: int, points: Searched, rows: Ints, links: Ints, tile: Floats, entries: Ints
+) -> None:
+    seen, candidates = np.zeros(len(rows), np.bool_), np.empty(len(rows) + 1, np.int32)
+    for first in range(start, stop, LANES):
+        in_tile, count = rows[first : first + LANES], 0
+        for i in in_tile:
+            # The present neighbours become candidates again, so the list restarts at its reach.
+            reach = entries[i, 0] | INDEX_BITS
+            for slot in range(entries.shape[1]):
+                count = _note(entries[i, slot] & INDEX_BITS, seen, candidates, count)
+                entries[i, slot] = reach
+            for slot in range(links.shape[1]):
+                count = _note(np.int64(links[i, slot]), seen, candidates, count)
+        for c in range(count):
+            j = np.uint32(candidates[c])
+            for slot in range(links.shape[1]):
+                count = _note(np.int64(links[j, slot]), seen, candidates, count)
+        for c in range(count):
+            seen[candidates[c]] = False
+        offer(points, in_tile, rows, points, candidates[:count], tile, entries)
+
+
+@inlined
+def _note(j: int, seen: Ints, candidates: Ints, count: int) -> int:
+    """Append j unless it was seen, without a branch: that one would be unpredictable."""
+    candidates[np.uint64(count)] = j
+    count += not seen[np.uint64(j)]
+    seen[np.uint64(j)] = True
+    return count

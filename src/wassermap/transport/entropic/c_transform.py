@@ -1,0 +1,48 @@
+"""Potentials for the bins that a solver left out, from those of the other side."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from wassermap.arrays import Floats
+from wassermap.runtime.lanes import padded
+from wassermap.runtime.threads import Workers, kernel
+from wassermap.transport.costs.row_blocks import Blocks, CostRows, sweep
+from wassermap.transport.entropic.gibbs import row_potentials
+
+
+@register_jitable
+def pad_potentials(f: Floats) -> Floats:
+    return np.concatenate((f, np.full(padded(len(f)) - len(f), -np.inf)))
+
+
+@kernel
+def extend_columns(costs: Floats, f: Floats, b: Floats, reg: float, g: Floats) -> None:
+    """Replace each g_j that is minus infinity, for a small matrix in any layout."""
+    column, padded_f = np.empty((1, len(f))), pad_potentials(f)
+    for j in range(len(b)):
+        if g[j] == -np.inf:
+            for i in range(len(f)):
+                column[0, i] = costs[i, j]
+            row_potentials(column, b[j : j + 1], padded_f, reg, g[j : j + 1])
+
+
+def fill_left_out(
+    costs: CostRows, b: Floats, f: Floats, reg: float, g: Floats, workers: Workers
+) -> None:
+    """`extend_columns` for a large matrix."""
+    if len(left_out := np.flatnonzero(g[: len(b)] == -np.inf)):
+        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, reg, workers)
+
+
+def potentials_of_rows(
+    costs: CostRows, a: Floats, g: Floats, reg: float, workers: Workers
+) -> Floats:
+    """`row_potentials` over a large matrix."""
+    f, padded_g = np.empty(len(a)), pad_potentials(g[: costs.shape[1]])
+
+    def work(blocks: Blocks) -> None:
+        for part, rows in blocks:
+            row_potentials(rows, a[part], padded_g, reg, f[part])
+
+    list(sweep(costs, work, workers))
+    return f

@@ -1,0 +1,108 @@
+"""The Gibbs kernel of one large problem, in the form that is fastest at the present regulariser."""
+
+from typing import Any
+
+import numpy as np
+
+from wassermap.arrays import Floats, Ints, aligned_empty
+from wassermap.runtime.lanes import LANES, padded
+from wassermap.runtime.threads import Workers
+from wassermap.transport.costs.row_blocks import (
+    Blocks,
+    CostRows,
+    each_share,
+    probed_rows,
+    row_shares,
+    sweep,
+)
+from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, fill_sparse, sparse_pass
+
+_SPARSE_BELOW = 0.1  # of the entries
+_MOST_SPARSE = 3 * 10**7  # entries
+_DROPPED = 0.03  # of the tolerance: the most mass that truncation may lose
+_SPARSE_COST = 3  # of an entry, in dense ones
+
+_Piece = tuple[Ints, Ints, Floats]  # each row's count, the columns, the values
+
+
+class LargeKernel:
+    """Truncated if few entries matter; else stored, or recomputed in each pass if the costs are."""
+
+    def __init__(self, costs: CostRows, dtype: Any, workers: Workers, room: Floats | None) -> None:
+        """`room` is memory that the stored kernel may use, if it is large enough."""
+        self._costs, self._dtype, self._workers, self._room = costs, dtype, workers, room
+        self._width, self._probe = padded(costs.shape[1]), probed_rows(costs)
+        self._dense: Floats | None = None
+        self._sparse: _Piece | None = None
+
+    def rebuild(self, g: Floats, b: Floats, reg: float, tol: float) -> None:
+        self._g, self._reg, self._sparse = g.copy(), reg, None
+        # A row loses at most b_j * dropped to column j, so all rows lose at most `dropped`.
+        raised = g - reg * np.log(_DROPPED * min(tol, 1) * np.where(b > 0, b, 1))
+        n, m = self._costs.shape
+        density = len(self._truncated(self._probe, raised, 1)[1]) / self._probe.size
+        if density < min(_SPARSE_BELOW, _MOST_SPARSE / (n * m)) and self._truncate(raised, density):
+            return
+        if self._costs.is_held:
+            if self._dense is None:
+                self._dense = aligned_empty((n, self._width), self._dtype, self._room)
+            dense = self._dense
+
+            def fill(blocks: Blocks) -> None:
+                for part, rows in blocks:
+                    fill_dense(rows, g, reg, dense[part])
+
+            list(sweep(self._costs, fill, self._workers))
+
+    def add_pass(self, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
+        def over_sparse(part: slice) -> Floats:
+            assert self._sparse is not None
+            (starts, *entries), own = self._sparse, np.zeros(self._width)
+            sparse_pass(starts[part.start :], *entries, a[part], x, is_scaling, sums[part], own)
+            return own
+
+        def over_dense(blocks: Blocks) -> Floats:
+            own, scratch = np.zeros(self._width), aligned_empty((2 * self._width,), self._dtype)
+            room = None
+            for part, rows in blocks:
+                if self._dense is not None:
+                    gibbs = self._dense[part]
+                else:
+                    gibbs = room = aligned_empty((len(rows), self._width), self._dtype, room)
+                    fill_dense(rows, self._g, self._reg, gibbs)
+                dense_pass(gibbs, a[part], x, is_scaling, sums[part], scratch, own)
+            return own
+
+        if self._sparse is None:
+            parts = sweep(self._costs, over_dense, self._workers)
+        else:
+            shares = row_shares(len(a), _SPARSE_COST * len(self._sparse[1]))
+            parts = each_share(shares, over_sparse, self._workers)
+        for own in parts:
+            out += own
+
+    def _truncate(self, raised: Floats, density: float) -> bool:
+        """Build the sparse kernel, unless it turns out far larger than the probe said."""
+
+        def build(blocks: Blocks) -> list[_Piece]:
+            return [self._truncated(rows, raised, density) for _, rows in blocks]
+
+        pieces, size = [], 0
+        for share in sweep(self._costs, build, self._workers):
+            pieces += share
+            size += sum(len(columns) for _, columns, _ in share)
+            if size > 1.5 * _MOST_SPARSE:
+                return False
+        counts, columns, values = map(np.concatenate, zip(*pieces, strict=True))
+        self._sparse = np.append(0, np.cumsum(counts)), columns, values
+        return True
+
+    def _truncated(self, rows: Floats, raised: Floats, density: float) -> _Piece:
+        counts, room = np.empty(len(rows), np.int64), int(1.5 * density * rows.size)
+        while True:
+            room += rows.shape[1] + LANES
+            columns, values = np.empty(room, np.uint32), np.empty(room, self._dtype)
+            count = fill_sparse(rows, self._g, raised, self._reg, counts, columns, values)
+            if count >= 0:
+                return counts, columns[:count].copy(), values[:count].copy()
+            room *= 3

@@ -1,0 +1,261 @@
+"""The network simplex's basis, a spanning tree, and its pivot.
+
+Nodes are the n sources, the m targets, and a root. Every arc leads from a source to a target, from
+a source to the root, or from the root to a target. So a source's arc to its parent points up and a
+target's points down, and a node can hold that arc's flow and cost. The tree refers to no list of
+arcs, which leaves the pricing free to take them from anywhere.
+
+The root's arcs are artificial: they carry what is not yet delivered, and never return once they
+leave. A node's `price` is f for a source and -g for a target; an arc's reduced cost is
+M_ij - price_i + price_j. Empty bins have infinite prices, so that no arc of theirs enters.
+
+In a thin problem, the few nodes of one side are hubs, each with thousands of leaves. Shifting those
+at every pivot would take quadratic time. So there only the hubs' prices are kept up to date, and
+any other node's is taken from its parent when it is needed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from wassermap.arrays import Floats, Ints
+from wassermap.runtime.lanes import LANES
+from wassermap.runtime.threads import inlined, kernel
+
+# The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
+# _CYCLE is room for a pivot's nodes, each doubled, plus one on the source's side.
+PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE, _CYCLE = range(6)
+
+_SLACK = 1e-13  # of the prices' size
+_EPSILON = 2.0**-52  # of that size, for each arc on the way down from the root
+_DRIFT = 16  # times that size
+
+Hubs = tuple[int, int]  # a range of nodes
+NO_HUBS = 0, 0
+
+
+class Tree(NamedTuple):
+    n: int
+    root: int
+    links: Ints
+    flow: Floats
+    cost: Floats
+    price: Floats
+    anchor: Floats  # each node's price while it hangs from the root, without the penalty
+
+
+@register_jitable
+def new_tree(n: int, m: int) -> Tree:
+    nodes = n + m + 1
+    links, price = np.empty((6, nodes), np.uint32), np.zeros(nodes + LANES)
+    return Tree(n, n + m, links, np.empty(nodes), np.empty(nodes), price, np.empty(nodes))
+
+
+@kernel
+def plant(tree: Tree, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
+    """Start with nothing delivered, from the rough potentials f and g."""
+    n, root, links = tree.n, tree.root, tree.links
+    for node in range(root + 1):
+        links[PARENT, node], links[_LAST, node], links[_SIZE, node] = root, node, 1
+        links[_NEXT, node], links[_PREVIOUS, node] = node + 1, node - 1
+    links[_NEXT, root], links[_PREVIOUS, 0] = 0, root
+    links[_LAST, root], links[_SIZE, root] = root - 1, root + 1
+    for i in range(n):
+        tree.flow[i], tree.anchor[i] = a[i], f[i] if a[i] > 0 else -np.inf
+    for j in range(root - n):
+        rough = g[j] if abs(g[j]) < np.inf else 0
+        tree.flow[n + j], tree.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
+
+
+@inlined
+def price_by_parent(tree: Tree, node: int) -> float:
+    """The price at which the node's own arc has no reduced cost."""
+    cost = tree.cost[node]
+    return tree.price[tree.links[PARENT, node]] + (cost if node < tree.n else -cost)
+
+
+@kernel
+def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
+    """Recompute the prices, with `penalty` on each unit that a target takes from the root.
+
+    Returns the slack, within which a reduced cost is rounding, and the ceiling: the greatest price
+    for which that still holds. Pivots carry prices away from zero, and past the ceiling they
+    would chase rounding for ever.
+    """
+    n, root, links, price = tree.n, tree.root, tree.links, tree.price
+    depths = links[_CYCLE]
+    depths[root] = 0
+    price[root] = 0
+    size = 0.0
+    height = 0
+    node = links[_NEXT, root]
+    while node != root:
+        parent = links[PARENT, node]
+        if parent == root:
+            tree.cost[node] = tree.anchor[node] if node < n else penalty - tree.anchor[node]
+        price[node] = price_by_parent(tree, node)
+        size = max(size, abs(price[node])) if abs(price[node]) < np.inf else size
+        depths[node] = depths[parent] + 1
+        height = max(height, int(depths[node]))
+        node = links[_NEXT, node]
+    return size * max(_SLACK, height * _EPSILON), size * _DRIFT
+
+
+@kernel
+def undelivered(tree: Tree) -> float:
+    """The mass that the targets still take from the root."""
+    mass = 0.0
+    for node in range(tree.n, tree.root):
+        mass += tree.flow[node] if tree.links[PARENT, node] == tree.root else 0
+    return mass
+
+
+@kernel
+def plan_cost(tree: Tree) -> float:
+    cost = 0.0
+    for node in range(tree.root):
+        if tree.links[PARENT, node] != tree.root:
+            cost += tree.flow[node] * tree.cost[node]
+    return cost
+
+
+@inlined
+def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool, hubs: Hubs) -> int:
+    """Bring in the arc between these nodes, and push flow round the cycle that it closes.
+
+    Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
+    cycling. Once the root `is_closed`, no flow may return to it. Returns the nodes visited.
+    """
+    n, links, flow = tree.n, tree.links, tree.flow
+    up, down = np.uint32(source), np.uint32(target)
+    source_leaving, source_room, target_leaving, target_room, below = up, np.inf, down, np.inf, down
+    length = np.uint32(0)
+    while up != down:
+        if links[_SIZE, up] < links[_SIZE, down]:
+            if up < n and flow[up] < source_room:
+                source_leaving, source_room = up, flow[up]
+            links[_CYCLE, length], up = 2 * up + 1, links[PARENT, up]
+        else:
+            if down >= n and flow[down] <= target_room:
+                target_leaving, target_room = down, flow[down]
+            links[_CYCLE, length], below, down = 2 * down, down, links[PARENT, down]
+        length = np.uint32(length + 1)
+    if is_closed and up == tree.root:
+        target_leaving, target_room = below, 0.0
+    amount, source_moves = min(source_room, target_room), source_room < target_room
+
+    reduced = cost - tree.price[source] + tree.price[target]
+    if source_moves:
+        top, parent, leaving, shift = np.uint32(source), np.uint32(target), source_leaving, reduced
+    else:
+        top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
+    _push(tree, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
+    _regraft(tree, leaving, top, parent, amount, cost)
+    n_hubs = hubs[1] - hubs[0]
+    if n_hubs and links[_SIZE, top] > 4 * n_hubs:
+        _reprice_hubs(tree, hubs)
+        return int(length) + 2 * n_hubs
+    return int(length) + _shift_prices(tree, top, shift)
+
+
+@inlined
+def _reprice_hubs(tree: Tree, hubs: Hubs) -> None:
+    """Climb from each hub to one that is done, or to the root, and price the way back down."""
+    (first, stop), links, price = hubs, tree.links, tree.price
+    for hub in range(first, stop):
+        price[hub] = np.nan
+    for hub in range(first, stop):
+        node = hub
+        height = 0
+        while node != tree.root and (not first <= node < stop or np.isnan(price[node])):
+            links[_CYCLE, height] = node
+            node = int(links[PARENT, node])
+            height += 1
+        for at in range(height - 1, -1, -1):
+            price[links[_CYCLE, at]] = price_by_parent(tree, links[_CYCLE, at])
+
+
+@inlined
+def _push(tree: Tree, length: int, amount: float, source_moves: bool, moved: int) -> None:
+    """Send `amount` round the cycle, and count `moved` nodes over from one side to the other.
+
+    The cycle was listed on the way up, since following links again would wait on each load.
+    """
+    links = tree.links
+    for at in range(length):
+        node, is_source_side = np.uint32(links[_CYCLE, at] >> 1), links[_CYCLE, at] & 1
+        tree.flow[node] += amount * (1 - 2 * np.int64((node < tree.n) == is_source_side))
+        size, gains = np.int64(links[_SIZE, node]), is_source_side != source_moves
+        loses = (size > moved) & (not gains)  # it lies above the part that is cut off
+        links[_SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
+
+
+@inlined
+def _join(links: Ints, first: int, second: int) -> None:
+    links[_NEXT, first], links[_PREVIOUS, second] = second, first
+
+
+@inlined
+def _move_last(tree: Tree, node: int, old: int, new: int) -> None:
+    """Subtrees from `node` up that ended at `old` now end at `new`."""
+    while tree.links[_LAST, node] == old:
+        tree.links[_LAST, node] = new
+        node = tree.links[PARENT, node]
+
+
+@inlined
+def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
+    """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
+    links = tree.links
+    moved, end = np.int64(links[_SIZE, leaving]), links[_LAST, leaving]
+    _move_last(tree, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
+    _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
+
+    # Climb from `top`. Each node becomes its child's last child, and keeps the parts of its
+    # subtree that came before and after that child's.
+    node, above, size = top, parent, moved
+    tail = child_end = links[_LAST, top]
+    before, after = links[_PREVIOUS, top], links[_NEXT, tail]
+    while True:
+        former = links[PARENT, node]
+        links[PARENT, node] = above
+        links[_SIZE, node], size = size, moved - np.int64(links[_SIZE, node])
+        tree.flow[node], flow = flow, tree.flow[node]
+        tree.cost[node], cost = cost, tree.cost[node]
+        if node == leaving:
+            break
+        node, above = former, node
+        own_before, own_end = links[_PREVIOUS, node], links[_LAST, node]
+        _join(links, tail, node)
+        tail, before = before, own_before
+        if own_end != child_end:
+            _join(links, tail, after)
+            tail, child_end, after = own_end, own_end, links[_NEXT, own_end]
+    while node != parent:
+        links[_LAST, node] = tail
+        node = links[PARENT, node]
+
+    _join(links, tail, links[_NEXT, parent])
+    _join(links, parent, top)
+    _move_last(tree, parent, parent, tail)
+
+
+@inlined
+def _shift_prices(tree: Tree, top: int, shift: float) -> int:
+    """Shift the subtree of `top`, or the rest the other way if that is smaller. Returns how many.
+
+    Following links is bound by latency, so the run is walked from both ends at once.
+    """
+    links, count = tree.links, np.int64(tree.links[_SIZE, top])
+    first, last = top, links[_LAST, top]
+    if 2 * count > tree.root:
+        first, last = links[_NEXT, last], links[_PREVIOUS, top]
+        count, shift = tree.root + 1 - count, -shift
+    for _ in range(count // 2):
+        tree.price[first] += shift
+        tree.price[last] += shift
+        first, last = links[_NEXT, first], links[_PREVIOUS, last]
+    if count % 2:
+        tree.price[first] += shift
+    return int(count)

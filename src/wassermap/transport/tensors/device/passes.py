@@ -1,0 +1,97 @@
+"""Passes over a batch of costs in plain torch, a block of rows at a time, for any device.
+
+A plan is held as log P_ij = L_ij + shift_i + shift_j, with L_ij = (base_i + base_j - M_ij) / reg.
+The bases hold the potentials roughly and seldom change, so float32 rounds L in the same way in
+every pass, by rows or by columns. The shifts hold the rest.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple, Self
+
+from torch import Tensor
+
+from wassermap.transport.costs.distances import uses_products
+from wassermap.transport.tensors.point_distances import length_of
+
+FORBIDDEN = -1e30  # stands for minus infinity, so that a mean of logits is a number
+_BLOCK = 2**25  # entries
+
+
+class Means(NamedTuple):
+    """Of each row, under the weights exp(L_ij + shift_j)."""
+
+    log_sum: Tensor
+    of_values: Tensor
+    of_logits: Tensor
+
+
+class Matrices:
+    """Costs of shape (items, n, m), of any strides."""
+
+    def __init__(self, matrices: Tensor, is_turned: bool = False) -> None:
+        self.matrices, self.is_turned = matrices, is_turned
+        self.shape, self.room = matrices.shape, 1
+
+    def turned(self) -> Self:
+        return type(self)(self.matrices.mT, not self.is_turned)
+
+    def rows(self, part: slice) -> Tensor:
+        return self.matrices[:, part]
+
+
+class Clouds:
+    """Distances between points of shapes (items, n, d) and (items, m, d)."""
+
+    def __init__(self, x: Tensor, y: Tensor, metric: str) -> None:
+        # The root of a product's rounding would be far from zero.
+        self.by_products = metric != "euclidean" and uses_products(x, metric)
+        centre = x[:, :: max(x.shape[1] // 15, 1)].sort(1).values.chunk(2, 1)[0][:, -1:]
+        self.x, self.y, self.metric = x - centre, y - centre, metric
+        self.lengths = [side.square().sum(-1) for side in (self.x, self.y)]
+        self.shape, self.room = (*x.shape[:2], y.shape[1]), 1 if self.by_products else x.shape[2]
+
+    def turned(self) -> Self:
+        other = copy(self)
+        other.x, other.y, other.lengths = self.y, self.x, self.lengths[::-1]
+        other.shape = self.shape[0], self.shape[2], self.shape[1]
+        return other
+
+    def rows(self, part: slice) -> Tensor:
+        if not self.by_products:
+            return length_of(self.x[:, part, None] - self.y[:, None], self.metric)
+        lengths = self.lengths[0][:, part, None] + self.lengths[1][:, None]
+        return lengths.baddbmm_(self.x[:, part], self.y.mT, alpha=-2).clamp_(min=0)
+
+
+DeviceCosts = Matrices | Clouds
+
+
+def blocks(costs: DeviceCosts) -> Iterator[tuple[slice, Tensor]]:
+    count, n, m = costs.shape
+    size = max(_BLOCK // (count * m * costs.room), 1)
+    for start in range(0, n, size):
+        yield slice(start, start + size), costs.rows(slice(start, start + size))
+
+
+def logits(rows: Tensor, own: Tensor, other: Tensor, reg: float) -> Tensor:
+    return (own[:, :, None] + other[:, None]).sub_(rows).mul_(1 / reg).clamp_(min=FORBIDDEN)
+
+
+def row_means(
+    costs: DeviceCosts, own: Tensor, other: Tensor, shift: Tensor, reg: float,
+    values: Tensor | None = None, with_logits: bool = False,
+) -> Means:  # fmt: skip
+    """`own` and `other` are the bases of the rows and the columns. Unwanted means are unset."""
+    means = Means(*own.new_empty((3, *own.shape)))
+    for part, rows in blocks(costs):
+        block = logits(rows, own[:, part], other, reg)
+        weights = block + shift[:, None]
+        top = weights.amax(-1, keepdim=True)
+        total = weights.sub_(top).exp_().sum(-1)
+        means.log_sum[:, part] = total.log() + top[..., 0]
+        if values is not None:
+            means.of_values[:, part] = (weights * values[:, None]).sum(-1) / total
+        if with_logits:
+            means.of_logits[:, part] = block.mul_(weights).sum(-1) / total
+    return means

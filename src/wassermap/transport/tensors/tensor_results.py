@@ -1,0 +1,99 @@
+"""`solve` and `solve_sample` for tensors."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wassermap.errors import InputError
+from wassermap.transport.costs.clouds import HELD_UP_TO
+from wassermap.transport.dispatch import checked_options
+from wassermap.transport.entropic.plans import not_sparse
+from wassermap.transport.result import Transport
+from wassermap.transport.tensors import exact_arcs as flows
+from wassermap.transport.tensors import operators
+from wassermap.transport.tensors.tensor_inputs import Outputs, Problem, as_clouds, as_tensors
+
+MOST_PLAN_ENTRIES = 2**30
+_TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
+
+
+def solved(
+    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
+    max_iter: Any, n_jobs: int | None,
+) -> tuple[Problem, Outputs, torch.dtype]:  # fmt: skip
+    """The outputs in working precision, and the dtype that the user expects."""
+    (*sides, a, b), dtype = as_tensors(costs, a, b)
+    is_double = sides[0].dtype == torch.float64
+    needs_gradient = any(own is not None and own.requires_grad for own in (*sides, a, b))
+    tol = _TOL_FOR_DIFFERENCES if tol is None and is_double and needs_gradient else tol
+    options = checked_options(reg, tol, max_iter, n_jobs, is_double)
+    first, second = as_clouds(*sides) if len(sides) == 2 else (sides[0], None)
+    problem = Problem(first, second, a, b, metric, *options)
+    return problem, Outputs(*operators.solve(*problem)), dtype
+
+
+def solve_tensors(
+    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
+    max_iter: Any, n_jobs: int | None,
+) -> Transport:  # fmt: skip
+    problem, outputs, dtype = solved(costs, a, b, metric, reg, tol, max_iter, n_jobs)
+    return Transport(
+        cost=outputs.cost.to(dtype),
+        objective=outputs.objective.to(dtype),
+        potentials=(outputs.f.to(dtype, copy=True), outputs.g.to(dtype, copy=True)),
+        converged=outputs.converged,
+        error=outputs.error.to(dtype),
+        n_iter=outputs.n_iter,
+        _plans=(_EntropicPlans if problem.reg else _ExactPlans)(problem, outputs, dtype),
+    )
+
+
+class _ExactPlans:
+    def __init__(self, problem: Problem, outputs: Outputs, dtype: torch.dtype) -> None:
+        self._problem, self._state, self._dtype = problem, outputs.state, dtype
+
+    def plan(self) -> Tensor:
+        is_held = self._problem.second is None or math.prod(self._problem.shape) <= HELD_UP_TO
+        return self.sparse_plan().to_dense() if is_held else self.sparse_plan()
+
+    def sparse_plan(self) -> Tensor:
+        return flows.sparse_plan(self._problem, self._state).to(self._dtype)
+
+
+class _EntropicPlans:
+    """Keeps copies of the inputs, as an optimiser may change those before the plan is asked for.
+
+    Matrices that are as large as the plan are watched instead.
+    """
+
+    def __init__(self, problem: Problem, outputs: Outputs, dtype: torch.dtype) -> None:
+        first, self._version = problem.first, None
+        is_shared = first.shape[:-2].numel() < outputs.cost.numel()
+        if problem.second is not None or is_shared or first.is_inference():
+            first = first.clone()
+        else:
+            self._version = first._version
+        copies = (None if tensor is None else tensor.clone() for tensor in problem[1:4])
+        self._problem = Problem._make([first, *copies, *problem[4:]])
+        self._solution, self._dtype = outputs.solution, dtype
+        self._has_gradient = torch.is_grad_enabled()
+
+    def plan(self) -> Tensor:
+        problem, (n, m) = self._problem, self._problem.shape
+        if self._version is not None and self._version != problem.first._version:
+            raise InputError(
+                "M was changed in place after the solve. Take `plan` before that, or solve "
+                "on M.clone()."
+            )
+        if problem.second is not None and n * m > MOST_PLAN_ENTRIES:
+            raise InputError(
+                f"A plan of {n:,} x {m:,} is past the limit of {MOST_PLAN_ENTRIES:,} entries for a "
+                "tensor. Solve on NumPy arrays, where `plan` is an operator."
+            )
+        with torch.set_grad_enabled(self._has_gradient):
+            return operators.plan(*problem, *self._solution).to(self._dtype)
+
+    def sparse_plan(self) -> Tensor:
+        raise not_sparse()

@@ -1,0 +1,130 @@
+"""The fast forces against dense formulas, and the gradients against finite differences."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import entr, logsumexp, rel_entr
+
+import wassermap as wm
+from wassermap.maps.graph.affinities import conditional_affinities
+from wassermap.maps.layout.coarse_to_fine import Method, pose
+from wassermap.maps.layout.ground_cost import plain_cost, rank_cost
+from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.layout.repulsion import Repulsion
+from wassermap.maps.layout.transport_term import REG, DebiasedTransportTerm, TransportTerm
+from wassermap.maps.metrics.points import Dense, squared_distances
+from wassermap.runtime.threads import Workers
+
+WORKERS = Workers()
+
+
+def posed(x, dims=2, perplexity=5):
+    method = Method(dims, perplexity, 1, 2)
+    return pose(Dense(x.astype(np.float32)), method, WORKERS, np.random.default_rng(0))
+
+
+def map_kernel(y):
+    w = 1 / (1 + cdist(y, y, "sqeuclidean"))
+    np.fill_diagonal(w, 0)
+    return w
+
+
+def dense_kl(p, y):
+    w = map_kernel(y)
+    return rel_entr(p, len(y) * w / w.sum()).sum()
+
+
+def row_transport(p, q, cost):
+    """sum_i min <plan, cost> + REG KL(plan | p_i x q_i), by Sinkhorn's steps in float64."""
+    kernel, v = np.exp(-cost / REG), np.ones_like(q)
+    for _ in range(3000):
+        u = p / (v @ kernel)
+        v = q / (u @ kernel)
+    plans = u[:, :, None] * kernel * v[:, None, :]
+    return np.sum(plans * cost) + REG * rel_entr(plans, p[:, :, None] * q[:, None, :]).sum()
+
+
+def rows_of(matrix):
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
+def assert_is_gradient(gradient, function, y):
+    for direction in np.random.default_rng(1).normal(size=(3, *y.shape)):
+        slope = (function(y + 1e-5 * direction) - function(y - 1e-5 * direction)) / 2e-5
+        assert np.sum(gradient * direction) == pytest.approx(
+            slope, abs=2e-3 * float(np.linalg.norm(gradient))
+        )
+
+
+@pytest.fixture(params=[1, 2, 6])
+def small(request):
+    rng = np.random.default_rng(0)
+    problem = posed(rng.normal(size=(40, 5)), request.param)
+    y = rng.normal(size=(40, request.param)).astype(np.float32)
+    return problem, problem.affinities.toarray().astype(float), y
+
+
+def test_kl_value_and_gradient(small):
+    problem, p, y = small
+    gradient, value = KLTerm(problem.affinities, y.shape[1], WORKERS).evaluate(y, 1.0, True)
+    assert 40 * value == pytest.approx(dense_kl(p, y), rel=1e-5)
+    assert_is_gradient(gradient, lambda y: dense_kl(p, y), y)
+
+
+@pytest.mark.parametrize(
+    ("term", "ground"), [(TransportTerm, rank_cost), (DebiasedTransportTerm, plain_cost)]
+)
+def test_transport_value_and_gradient(small, term, ground):
+    problem, p, y = small
+    p, cost = rows_of(p), ground(problem.cell_squared, np.ones(40, int))
+
+    def dense(y):
+        q = rows_of(map_kernel(y))
+        bias = row_transport(q, q, cost) + row_transport(p, p, cost)
+        return row_transport(p, q, cost) - (bias / 2 if term is DebiasedTransportTerm else 0)
+
+    fast = term(problem.affinities, problem.cells.starts, cost, y.shape[1], WORKERS)
+    gradient, value = fast.evaluate(y, 1000, True)
+    assert 40 * value == pytest.approx(dense(y), rel=1e-3)
+    assert_is_gradient(gradient, dense, y)
+
+
+def test_transport_over_cells_follows_the_one_over_samples(digits):
+    problem = posed(digits[0], perplexity=20)
+    x, starts, n = problem.points, problem.cells.starts, len(digits[0])
+    y = np.ascontiguousarray(wm.TSNE().fit_transform(x.values), np.float32) / 10
+    by_cell = rank_cost(problem.cell_squared, np.diff(starts))
+    by_sample = rank_cost(squared_distances(x, x, WORKERS), np.ones(n, int))
+    fast, exact = (
+        TransportTerm(problem.affinities, cells, cost, 2, WORKERS).evaluate(y, 30, False)[0]
+        for cells, cost in [(starts, by_cell), (np.arange(n + 1), by_sample)]
+    )
+    assert np.corrcoef(fast.ravel(), exact.ravel())[0, 1] > 0.8
+    assert np.linalg.norm(fast) == pytest.approx(np.linalg.norm(exact), rel=0.25)
+
+
+@pytest.mark.parametrize("dims", [2, 3, 6])
+def test_tree_sums_match_exact_ones_while_the_map_moves(dims, clusters):
+    y = wm.TSNE(dims).fit_transform(clusters(3000)[0])
+    y[0] = 1e4  # one far point must not blur the rest
+    v = np.random.default_rng(0).uniform(0.5, 2, len(y)).astype(np.float32)
+    repulsion = Repulsion(len(y), dims, WORKERS)
+    for _ in range(3):
+        y = 1.01 * y + np.random.default_rng(0).normal(size=y.shape) / 20
+        repulsion.move_to(y.astype(np.float32), v)
+        mass, push = repulsion.sums()
+        w = map_kernel(y)
+        exact = (w**2 @ v)[:, None] * y - (w**2 * v) @ y
+        assert mass.sum() == pytest.approx(np.sum(w @ v), rel=0.01)
+        assert np.linalg.norm(push - exact) < 0.03 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_affinities_have_the_perplexity_asked_for(scale):
+    squared = scale * np.sort(np.random.default_rng(0).exponential(size=(50, 60)))
+    squared[:, -1] *= 1e10
+    rows = conditional_affinities(squared, 20, WORKERS)
+    np.testing.assert_allclose(np.exp(entr(rows).sum(axis=1)), 20, rtol=1e-3)
+    np.testing.assert_allclose(logsumexp(np.log(rows), axis=1), 0, atol=1e-5)
+    precision = np.log(rows[:, :1] / rows[:, 20:30]) / (squared[:, 20:30] - squared[:, :1])
+    np.testing.assert_allclose(precision / precision[:, :1], 1, rtol=1e-3)
