@@ -42,8 +42,8 @@ from .spectra.value_steps import Detrend as Detrend
 from .spectra.value_steps import SavitzkyGolay as SavitzkyGolay
 from .transport.front_doors import solve as solve
 from .transport.front_doors import solve_sample as solve_sample
+from .transport.front_doors import wasserstein_1d as wasserstein_1d
 from .transport.pairwise.in_memory import pairwise_wasserstein as pairwise_wasserstein
-from .transport.quantiles import wasserstein_1d as wasserstein_1d
 from .transport.result import Transport as Transport
 
 __version__: str

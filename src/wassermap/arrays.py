@@ -13,13 +13,13 @@ Ints = NDArray[np.integer[Any]]
 _CACHE_LINE = 64
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any, room: Floats | None = None) -> Floats:
+def aligned_empty(shape: tuple[int, ...], dtype: Any, buffer: Floats | None = None) -> Floats:
     """An array that starts on a cache line: a vector that straddles two loads slowly.
 
-    It takes the memory of `room`, if that is large enough.
+    It takes the memory of `buffer`, if that is large enough.
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(0, np.uint8) if room is None else room.reshape(-1).view(np.uint8)
+    memory = np.empty(0, np.uint8) if buffer is None else buffer.reshape(-1).view(np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE if len(memory) else 0
     if start + size > len(memory):
         memory = np.empty(size + _CACHE_LINE, np.uint8)

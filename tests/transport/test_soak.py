@@ -29,7 +29,7 @@ def test_many_points_go_to_two_depots(n, seeds):
 
 def test_prices_that_drift_are_renewed(monkeypatch):
     """The compiled loop shifts the root's price by thousands of times the costs here."""
-    monkeypatch.setattr("wassermap.transport.exact.network_simplex._LONGEST_SMALL", 10**6)
+    monkeypatch.setattr("wassermap.transport.problem.batch.is_small", lambda *_: True)
     for seed in 13, 22:
         rng = np.random.default_rng(seed)
         result = wm.solve_sample(rng.random((6000, 2)), rng.random((2, 2)), max_iter=50_000)

@@ -169,8 +169,8 @@ ENDLESS = {
 def test_ctrl_c_stops_a_long_solve(call):
     code = (
         "import numpy as np, wassermap as wm\n"
-        "import wassermap.transport.exact.network_simplex as exact\n"
-        "exact._LONGEST_SMALL = 10**6\n"
+        "import wassermap.transport.problem.batch as batch\n"
+        "batch.is_small = lambda n, m, is_exact: n * m <= 2**17\n"
         "rng = np.random.default_rng(0)\n"
         "x, y = rng.random((2, 100_000, 3))\n"
         "small, images = rng.random((360, 360)), x.reshape(3, 250, -1)\n"

@@ -27,8 +27,9 @@ from wassermap.maps.metrics.vectors import fit_metric
 from wassermap.maps.neighbours.brute_force import nearest_others
 from wassermap.maps.unsorted import neighbours_of_all
 from wassermap.parameters import check_number
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, is_less, load, maximum, store
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 
 EXACT_UP_TO = 5000
 _PAIRS = 200_000

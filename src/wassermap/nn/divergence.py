@@ -84,7 +84,7 @@ def _standardised(
     """The clouds at a mean cost of one from their centre, and the unit of their former costs."""
 
     def mean(of_x: Tensor, of_y: Tensor) -> Tensor:
-        # A flaw must stay in its own place, for the solver to name.
+        # A bad value must stay in its own place, for the solver to name.
         return ((_average(of_x, a) + _average(of_y, b)) / 2).nan_to_num(0, 0, 0)
 
     centre = mean(x, y)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.nn.base import RELATIVE_REG, TransportLoss
-from wassermap.transport.problem.marginals import place, real_array
+from wassermap.transport.arguments import real_array
+from wassermap.transport.problem.weights import is_mass, is_weight, refuse_weights
 from wassermap.transport.tensors.operators import waiting_operator
 from wassermap.transport.tensors.tensor_inputs import as_array, result_dtype
 
@@ -106,24 +107,15 @@ def _holds_classes(prediction: Tensor, target: Tensor) -> bool:
 
 def _shares(histograms: Tensor, name: str) -> Tensor:
     totals = histograms.sum(-1, keepdim=True)
-    return histograms / (totals + _zero_if_sound(histograms.detach(), totals.detach(), name))
+    return histograms / (totals + _zero_if_valid(histograms.detach(), totals.detach(), name))
 
 
 # The checks are operators whose results are used, so that a compiled model keeps them.
-@waiting_operator("zero_if_sound")
-def _zero_if_sound(histograms: Tensor, totals: Tensor, name: str) -> Tensor:
-    has_mass = (totals > 0) & (totals < torch.inf)
-    if histograms.numel() and not (has_mass.all() & (histograms.min() >= 0)):
-        values = as_array(histograms)
-        if (flawed := ~(values >= 0) | (values == torch.inf)).any():
-            flat = int(flawed.argmax())
-            where, value = place(name, values.shape, flat), values.flat[flat]
-            hint = " For logits, pass logits=True." if name == "prediction" and value < 0 else ""
-            raise InputError(
-                f"Histograms must be finite and not negative, but {where} is {value}.{hint}"
-            )
-        row = place(name, values.shape[:-1], int(as_array(has_mass).argmin())).removesuffix("[]")
-        raise InputError(f"{row} must have a positive and finite sum.")
+@waiting_operator("zero_if_valid")
+def _zero_if_valid(histograms: Tensor, totals: Tensor, name: str) -> Tensor:
+    if histograms.numel() and not (is_mass(totals).all() & is_weight(histograms.min())):
+        hint = " For logits, pass logits=True." * (name == "prediction")
+        refuse_weights(name, as_array(histograms), as_array(totals), hint)
     return totals.new_zeros(())
 
 
@@ -137,5 +129,5 @@ def _checked_classes(classes: Tensor, count: int) -> Tensor:
     return classes.clone()
 
 
-_zero_if_sound.register_fake(lambda histograms, totals, name: totals.new_empty(()))
+_zero_if_valid.register_fake(lambda histograms, totals, name: totals.new_empty(()))
 _checked_classes.register_fake(lambda classes, count: torch.empty_like(classes))

@@ -1,4 +1,4 @@
-"""Compiled kernels and the one thread pool that runs them.
+"""The one thread pool.
 
 Numba's own `parallel=True` is not used: depending on its threading layer it aborts when two
 Python threads call it, or kills forked children.
@@ -6,9 +6,8 @@ Python threads call it, or kills forked children.
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
@@ -19,38 +18,6 @@ from wassermap.errors import InputError
 Task = Callable[[], object]
 
 _MOST_THREADS = 256
-_OPTIONS: Any = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz"},
-    "no_cfunc_wrapper": True,
-    "_nrt": True,
-}
-# Without `_nrt`, a helper counts no references: threads would fight over a shared array's count.
-HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` on its first call, and keep the result on disk where that is allowed.
-
-    A kernel returns numbers only. Handing back an array or a named tuple runs Python code inside
-    Numba's wrapper, which crashes the process if a Ctrl-C is waiting.
-    """
-    import numba  # slow, and the pool alone does not need it
-
-    from wassermap.runtime.kernel_cache import KernelCache
-
-    compiled: Any = numba.njit(function, **_OPTIONS)
-    with suppress(RuntimeError, OSError):  # no folder is writable, or the source is not on disk
-        compiled._cache = KernelCache(function)
-    return compiled
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a helper that only kernels call, and that allocates nothing."""
-    import numba
-
-    return numba.njit(function, **HELPER_OPTIONS)
 
 
 def _reset() -> None:
@@ -71,35 +38,35 @@ def _cores() -> int:
     return joblib.cpu_count()
 
 
-class Errand:
+class CancelScope:
     """Work that a caller hands to other threads. If it leaves by an error, they give up too."""
 
     def __init__(self) -> None:
-        self.is_abandoned = False
-        self._within = (*_errands.get(), self)
+        self.is_cancelled = False
+        self._within = (*_scopes.get(), self)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self.is_abandoned = kind is not None
+        self.is_cancelled = kind is not None
 
     def run(self, task: Task) -> object:
         """Do a part of it on this thread."""
-        token = _errands.set(self._within)
+        token = _scopes.set(self._within)
         try:
             return task()
         finally:
-            _errands.reset(token)
+            _scopes.reset(token)
 
 
-_errands: ContextVar[tuple[Errand, ...]] = ContextVar("errands", default=())
+_scopes: ContextVar[tuple[CancelScope, ...]] = ContextVar("scopes", default=())
 
 
 def heed_interrupt() -> None:
     """Raise if nobody waits for this thread's work any more. Only the main thread sees Ctrl-C."""
-    for errand in _errands.get():
-        if errand.is_abandoned:
+    for scope in _scopes.get():
+        if scope.is_cancelled:
             raise CancelledError
 
 
@@ -132,9 +99,9 @@ class Workers:
 
         helpers = []
         try:
-            with Errand() as errand:
+            with CancelScope() as scope:
                 for _ in range(min(self.count, len(tasks)) - 1):
-                    helpers.append(_pool.submit(errand.run, work))
+                    helpers.append(_pool.submit(scope.run, work))
                 work()
                 for helper in helpers:
                     if not helper.cancel():
@@ -151,6 +118,11 @@ class Workers:
         results: list[Any] = [None] * len(items)
         self.over(len(items), 1, lambda at, _: results.__setitem__(at, function(items[at])))
         return results
+
+    def in_waves(self, function: Callable[[Any], Any], items: Sequence[Any], size: int) -> Iterator:
+        """`map`, `size` items at a time, so that few results are in memory."""
+        for first in range(0, len(items), size):
+            yield from self.map(function, items[first : first + size])
 
     def over(self, n: int, chunk: int, function: Callable[..., object], *args: object) -> None:
         """Call `function(start, stop, *args)` for each chunk of `range(n)`."""

@@ -1,13 +1,19 @@
-"""`solve` and `solve_sample`."""
+"""`solve`, `solve_sample` and `wasserstein_1d`, for arrays and for tensors."""
 
 from typing import Any
 
 import numpy as np
 
 from wassermap.arrays import read_only
-from wassermap.transport.costs.clouds import Costs, MatrixCosts, PointCosts
-from wassermap.transport.dispatch import checked_options, find_solution
-from wassermap.transport.problem.marginals import has_tensor
+from wassermap.errors import InputError
+from wassermap.parameters import as_number
+from wassermap.transport.arguments import has_tensor, real_array
+from wassermap.transport.costs.clouds import PointCosts
+from wassermap.transport.costs.dense import MatrixCosts
+from wassermap.transport.costs.protocols import Costs
+from wassermap.transport.dispatch import solve_batch
+from wassermap.transport.problem.solver_options import checked_options
+from wassermap.transport.quantiles import line_distance
 from wassermap.transport.result import Transport
 
 
@@ -50,7 +56,7 @@ def solve(
         from wassermap.transport.tensors.tensor_results import solve_tensors
 
         return solve_tensors({"M": M}, a, b, "", reg, tol, max_iter, n_jobs)
-    return solve_costs(MatrixCosts(M), a, b, reg, tol, max_iter, n_jobs)
+    return _solve_arrays(MatrixCosts(M), a, b, reg, tol, max_iter, n_jobs)
 
 
 def solve_sample(
@@ -75,16 +81,16 @@ def solve_sample(
         from wassermap.transport.tensors.tensor_results import solve_tensors
 
         return solve_tensors({"x": x, "y": y}, a, b, metric, reg, tol, max_iter, n_jobs)
-    return solve_costs(PointCosts(x, y, metric), a, b, reg, tol, max_iter, n_jobs)
+    return _solve_arrays(PointCosts(x, y, metric), a, b, reg, tol, max_iter, n_jobs)
 
 
-def solve_costs(
+def _solve_arrays(
     costs: Costs, a: Any, b: Any, reg: Any, tol: float | None, max_iter: Any,
     n_jobs: int | None,
 ) -> Transport:  # fmt: skip
     options = checked_options(reg, tol, max_iter, n_jobs, costs.dtype == np.float64)
-    solved, answers, converged, plans = find_solution(costs, a, b, options)
-    batch = solved.marginals.batch
+    solved, solutions, converged, plans = solve_batch(costs, a, b, options)
+    batch = solved.shape
 
     def shaped(values: Any, dtype: Any = costs.dtype) -> Any:
         if not batch and values.ndim == 1:
@@ -92,11 +98,56 @@ def solve_costs(
         return read_only(values.astype(dtype, copy=False).reshape(batch + values.shape[1:]))
 
     return Transport(
-        cost=shaped(answers.cost),
-        objective=shaped(answers.objective),
-        potentials=(shaped(answers.f), shaped(answers.g)),
+        cost=shaped(solutions.cost),
+        objective=shaped(solutions.objective),
+        potentials=(shaped(solutions.f), shaped(solutions.g)),
         converged=shaped(converged, bool),
-        error=shaped(answers.error),
-        n_iter=shaped(answers.n_iter, int),
+        error=shaped(solutions.error),
+        n_iter=shaped(solutions.n_iter, int),
         _plans=plans,
     )
+
+
+def wasserstein_1d(
+    x: Any, y: Any, a: Any = None, b: Any = None, *, p: float = 1, n_jobs: int | None = None
+) -> Any:
+    """The p-Wasserstein distance between points on a line: W_p itself, not its p-th power.
+
+    x has the shape (..., n) and y (..., m), in any order. The weights a and b, of the same
+    lengths, are uniform by default and must have equal sums. Leading dimensions are a batch, and
+    broadcast. Two columns, of shapes (..., n, 1) and (..., m, 1), are n and m points. p is at
+    least 1, and may be `inf`. PyTorch tensors give a tensor, differentiable in the positions and
+    the weights.
+    """
+    p = np.inf if p == np.inf else as_number("p", p, 1)
+    x, y, a, b = _without_column_axis(x, y, a, b)
+    if has_tensor(x, y, a, b):
+        from wassermap.transport.tensors.line_autograd import tensor_distance
+
+        return tensor_distance(x, y, a, b, p, n_jobs)
+    return line_distance(x, y, a, b, p, n_jobs)
+
+
+def _without_column_axis(x: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any, Any, Any]:
+    """A column is one sample of values, not a batch of samples of one value each."""
+
+    def shaped(given: Any, name: str) -> Any:
+        return given if given is None or has_tensor(given) else real_array(given, name)
+
+    def is_column(values: Any) -> bool:
+        return values is not None and values.ndim > 1 and values.shape[-1] == 1 < values.shape[-2]
+
+    x, y, a, b = map(shaped, (x, y, a, b), "xyab")
+    if not (is_column(x) or is_column(y)) or x is None or y is None:
+        return x, y, a, b
+    if all(side.ndim > 1 and side.shape[-1] == 1 for side in (x, y)):
+        a, b = (side[..., 0] if is_column(side) else side for side in (a, b))
+        return x[..., 0], y[..., 0], a, b
+    name, column, other = ("x", x, y) if is_column(x) else ("y", y, x)
+    if other.ndim < column.ndim:
+        raise InputError(
+            f"{name} is a column, of shape {tuple(column.shape)}, and the other side is not. For "
+            f"one sample of {column.shape[-2]} values pass {name}[..., 0]. For a batch of single "
+            "points, give the other side as many dimensions, by [None]."
+        )
+    return x, y, a, b

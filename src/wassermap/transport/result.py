@@ -1,16 +1,20 @@
 """The result of a solve."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from wassermap.display import summary
+from wassermap.errors import InputError
 
 
-class Plans(Protocol):
+class Plans(ABC):
+    @abstractmethod
     def plan(self) -> Any: ...
 
-    def sparse_plan(self) -> Any: ...
+    def sparse_plan(self) -> Any:
+        raise InputError("Only an exact plan is sparse. Use reg=0, or take `plan`.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
-from wassermap.transport.tensors.device import kernels, passes
-from wassermap.transport.tensors.device import masked_loop as steps
+from wassermap.transport.tensors.device import kernels, masked_loop, passes
 
 
 def compile_instead_of_running(
@@ -35,9 +34,9 @@ def compile_instead_of_running(
 
 def small(n, m, dtype):
     a, b = torch.ones(2, n, dtype=dtype), torch.ones(2, m, dtype=dtype)
-    gibbs = steps.Gibbs(passes.Matrices(a[:, :, None] * b[:, None]), None, a, b, 0.1)
+    gibbs = masked_loop.Gibbs(passes.Matrices(a[:, :, None] * b[:, None]), None, a, b, 0.1)
     kernels.anneal(gibbs, 1e-4, False, 100)
-    kernels.solve_hessian(gibbs, steps.Scaled(b, a, b, b, b), b, a[:, 0], a[:, 0], 100)
+    kernels.solve_hessian(gibbs, masked_loop.Scaled(b, a, b, b, b), b, a[:, 0], a[:, 0], 100)
 
 
 def tiled(metric, dims, dtype):

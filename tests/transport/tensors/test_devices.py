@@ -137,7 +137,7 @@ def test_a_stalled_solve_is_finished_on_the_cpu(device_tensor, monkeypatch):
     monkeypatch.setattr(on_device, "serves", lambda device: True)
     monkeypatch.setattr(on_device, "kernels_for", lambda device: None)
     monkeypatch.setattr(
-        on_device.steps, "_converge", lambda gibbs, *_: (gibbs.scaled(gibbs.log_b), 0)
+        on_device.masked_loop, "_converge", lambda gibbs, *_: (gibbs.scaled(gibbs.log_b), 0)
     )
     given = np.float32(np.random.default_rng(0).random((8, 11)))
     M = device_tensor(given, torch.float32, grad=True)

@@ -67,7 +67,7 @@ def test_the_cost_is_a_buffer():
     ("prediction", "target", "message"),
     [
         (-random(3, 4), torch.tensor([0, 1, 2]), "pass logits=True"),
-        (random(3, 4), torch.zeros(3, 5), r"target\[0\] must have a positive"),
+        (random(3, 4), torch.zeros(3, 5), r"target\[0\] sums to 0"),
         (random(3, 4) * torch.nan, random(3, 5), r"prediction\[0, 0\] is nan"),
         (random(3, 4), torch.tensor([0, 5, 2]), "class 5"),
         (random(3, 4), torch.tensor([0, -1, 2]), "class -1"),

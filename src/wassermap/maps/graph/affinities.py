@@ -8,8 +8,9 @@ from scipy import sparse
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.neighbours.brute_force import Neighbours
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, store
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 
 _MOST_LINKS = 10**9  # the symmetric graph, twice this at most, is indexed by int32
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from wassermap.arrays import Floats
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import (
     LANES,
     Depth,
@@ -21,7 +22,7 @@ from wassermap.runtime.lanes import (
     total,
     where_less,
 )
-from wassermap.runtime.threads import Workers, inlined, kernel
+from wassermap.runtime.threads import Workers
 
 _NOWHERE = 1e15  # where the padding lies
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import Depth, depth_of
-from wassermap.runtime.threads import kernel
 
 _LEAF = 8
 

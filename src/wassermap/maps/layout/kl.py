@@ -7,6 +7,7 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.layout.repulsion import Repulsion
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import (
     LANES,
     Depth,
@@ -22,7 +23,7 @@ from wassermap.runtime.lanes import (
     store_sum,
     total,
 )
-from wassermap.runtime.threads import Workers, chunked, kernel
+from wassermap.runtime.threads import Workers, chunked
 
 _MOST_IMBALANCE = 30
 

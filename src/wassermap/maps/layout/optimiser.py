@@ -10,7 +10,7 @@ from wassermap.arrays import Floats
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.kl import KLTerm
 from wassermap.maps.layout.transport_term import TransportTerm
-from wassermap.runtime.threads import kernel
+from wassermap.runtime.compiler import kernel
 
 RECORD_EVERY = 8
 _FIRST_SINKHORN_STEPS = 4

@@ -20,8 +20,9 @@ from wassermap.maps.neighbours.brute_force import Neighbours, nearest, nearest_o
 from wassermap.maps.neighbours.cells import Cells
 from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
 from wassermap.maps.neighbours.rescoring import nearest_histograms
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, Depth, depth_of, dot, full, gather, log, point, store
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 
 _STEPS = 12
 _SAME = 1e-4  # a squared distance this far below the next one is rounding

@@ -11,6 +11,7 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.layout.kd_tree import Tree, build_tree, refresh
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import (
     LANES,
     Depth,
@@ -24,7 +25,7 @@ from wassermap.runtime.lanes import (
     point,
     store,
 )
-from wassermap.runtime.threads import Workers, inlined, kernel
+from wassermap.runtime.threads import Workers
 
 EXACT_UP_TO = 1000
 _TREE_LIFE = 10  # steps

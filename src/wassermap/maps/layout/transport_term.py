@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from wassermap.arrays import Floats, Ints, aligned_zeros, membership
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import (
     LANES,
     Depth,
@@ -25,7 +26,7 @@ from wassermap.runtime.lanes import (
     total,
 )
 from wassermap.runtime.process import single_blas_thread
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 from wassermap.transport.entropic.sparse_rows import RowProblems, SelfTransport, solve_row
 
 REG = 0.2
@@ -109,7 +110,7 @@ class DebiasedTransportTerm(TransportTerm):
         self._chunk = -(-n // (2 + n // 512 * 2))
         p = sparse.csr_array((rows.p, rows.bins, rows.starts), (n, rows.width)).toarray()
         with single_blas_thread():
-            self._constant = float(np.sum(p * SelfTransport(rows, n).slopes(0, p, steps=12))) / n
+            self._constant = float(np.sum(p * SelfTransport(rows, n).gradients(0, p, steps=12))) / n
 
     def evaluate(self, y: Floats, steps: int, with_value: bool) -> tuple[Floats, float]:
         with single_blas_thread():
@@ -120,7 +121,7 @@ class DebiasedTransportTerm(TransportTerm):
         q = np.zeros((stop - start, self._rows.width), np.float32)
         q[:, : len(y)] = 1 / (1 + cdist(y[start:stop], y, "sqeuclidean"))
         np.fill_diagonal(q[:, start:], 0)
-        return self._own.slopes(start, q / q.sum(axis=1, keepdims=True), steps)
+        return self._own.gradients(start, q / q.sum(axis=1, keepdims=True), steps)
 
 
 @kernel

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, aligned_zeros
 from wassermap.maps.metrics.histogram_points import Histograms
+from wassermap.runtime.compiler import HELPER_OPTIONS, inlined, kernel
 from wassermap.runtime.lanes import (
     LANES,
     Depth,
@@ -27,7 +28,7 @@ from wassermap.runtime.lanes import (
     maximum,
     store,
 )
-from wassermap.runtime.threads import HELPER_OPTIONS, Workers, inlined, kernel
+from wassermap.runtime.threads import Workers
 
 _AT_ONCE = busy_depth()  # candidates
 

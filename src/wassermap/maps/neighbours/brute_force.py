@@ -13,8 +13,9 @@ from wassermap.maps.metrics.points import (
     plain,
     score,
 )
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES, first_lane, lanes_at_most, load
-from wassermap.runtime.threads import Workers, inlined, kernel
+from wassermap.runtime.threads import Workers
 
 _BATCH = 256  # candidates scored at a time; their scores stay in the fastest cache
 INDEX_BITS = 0x7FFFFFFF

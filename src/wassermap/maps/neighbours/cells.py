@@ -12,8 +12,9 @@ from wassermap.arrays import Floats, Ints, run_means
 from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import Dense, all_rows, squared_distances, squared_to_chosen
 from wassermap.maps.neighbours.brute_force import nearest
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 
 CELLS = 256
 _TRAINING_SAMPLES = 100 * CELLS

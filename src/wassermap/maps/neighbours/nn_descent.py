@@ -30,8 +30,9 @@ from wassermap.maps.neighbours.brute_force import (
 )
 from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduced_cost
 from wassermap.maps.neighbours.rescoring import first_width, rescore
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES
-from wassermap.runtime.threads import Workers, inlined, kernel
+from wassermap.runtime.threads import Workers
 
 EXACT_UP_TO = 8000
 _TARGET_RECALL = 0.965  # 0.95, and room for the error of the estimate

@@ -10,8 +10,9 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.metrics.points import Discounted, Points
 from wassermap.maps.neighbours.brute_force import Neighbours
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, exp, full, greatest, load, maximum, padded, total
-from wassermap.runtime.threads import Workers, kernel
+from wassermap.runtime.threads import Workers
 
 FLOW_NEIGHBOURS = 30
 _POTENTIAL_STEPS = 12

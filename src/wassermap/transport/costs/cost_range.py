@@ -1,10 +1,11 @@
-"""The first look at a cost matrix: its flaws, its least costs and its spread."""
+"""The first look at a cost matrix: its least costs, its spread, and any that are invalid."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from wassermap.arrays import Floats
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import (
     LANES,
     full_like,
@@ -20,24 +21,23 @@ from wassermap.runtime.lanes import (
     total,
     where_less,
 )
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.row_blocks import Blocks, CostRows, sweep
+from wassermap.transport.costs.row_blocks import Blocks, CostRows
 
 
-class Survey(NamedTuple):
+class CostRange(NamedTuple):
     """Of the costs less their row's least: the least positive, and the greatest below a limit."""
 
     finest: float
     spread: float
     forbidden: float  # how many costs are inf
-    flawed: float  # how many are NaN or minus infinity
+    invalid: float  # how many are NaN or minus infinity
 
 
 @kernel
-def survey_rows(
+def range_of_rows(
     costs: Floats, limit: float, row_least: Floats, column_least: Floats
 ) -> tuple[float, ...]:
-    """The fields of a `Survey`. Also sets `row_least`, and lowers the padded `column_least`."""
+    """The fields of a `CostRange`. Also sets `row_least`, and lowers the padded `column_least`."""
     n, m = costs.shape
     finest, spread, finite, usable = full_like(costs, np.inf), full_like(costs, 0), 0, 0
     for i in range(n):
@@ -55,22 +55,26 @@ def survey_rows(
             store(column_least, j, minimum(excess, load(column_least, j)))
             finest = minimum(where_less(0, excess, excess, np.inf), finest)
             spread = maximum(where_less(excess, limit, excess, 0), spread)
-    forbidden, flawed = float(n * m - finite), float(n * m - usable)
-    return np.float64(least(finest)), np.float64(greatest(spread)), forbidden, flawed
+    forbidden, invalid = float(n * m - finite), float(n * m - usable)
+    return np.float64(least(finest)), np.float64(greatest(spread)), forbidden, invalid
 
 
-def survey(costs: CostRows, limit: float, workers: Workers) -> tuple[Survey, Floats, Floats]:
-    """The survey of a large matrix, its rows' least costs and its columns'."""
+def range_of_blocks(costs: CostRows, limit: float) -> tuple[CostRange, Floats, Floats]:
+    """The range of a large matrix, its rows' least costs and its columns'."""
     n, m = costs.shape
     row_least, column_least = np.empty(n), np.full(padded(m), np.inf)
 
     def look(blocks: Blocks) -> tuple[list[tuple[float, ...]], Floats]:
         own = np.full(padded(m), np.inf)
-        return [survey_rows(rows, limit, row_least[part], own) for part, rows in blocks], own
+        return [range_of_rows(rows, limit, row_least[part], own) for part, rows in blocks], own
 
     parts = []
-    for surveys, own in sweep(costs, look, workers):
-        parts += surveys
+    for ranges, own in costs.map_blocks(look):
+        parts += ranges
         np.minimum(column_least, own, out=column_least)
-    finest, spread, forbidden, flawed = zip(*parts, strict=True)
-    return Survey(min(finest), max(spread), sum(forbidden), sum(flawed)), row_least, column_least
+    finest, spread, forbidden, invalid = zip(*parts, strict=True)
+    return (
+        CostRange(min(finest), max(spread), sum(forbidden), sum(invalid)),
+        row_least,
+        column_least,
+    )

@@ -8,8 +8,8 @@ import numpy as np
 
 from wassermap.arrays import Floats, aligned_empty
 from wassermap.errors import InputError
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, depth_of, full_like, load, maximum, store
-from wassermap.runtime.threads import kernel
 
 METRICS = ("sqeuclidean", "euclidean", "cityblock", "cosine")
 _PRODUCTS_FROM = 16  # coordinates; with fewer, plain differences are as fast as a matrix product
@@ -97,6 +97,27 @@ def distances(x: Cloud, y: Cloud, metric: str, out: Floats | None = None) -> Flo
 
 def uses_products(points: Any, metric: str) -> bool:
     return points.shape[-1] >= _PRODUCTS_FROM and metric != "cityblock"
+
+
+def pull_back(in_costs: Any, costs: Any, x: Any, y: Any, metric: str) -> tuple[Any, Any]:
+    """The gradients in two clouds, from those in their distances. Takes arrays or tensors.
+
+    Cosine distance is the squared distance of prepared points. Where a distance has a kink, its
+    gradient is taken as zero.
+    """
+    if metric == "cityblock":
+        in_x, in_y = x * 0, y * 0
+        for axis in range(x.shape[-1]):
+            own, other = x[..., axis, None], y[..., None, :, axis]
+            signed = in_costs * (own > other) - in_costs * (own < other)
+            in_x[..., axis], in_y[..., axis] = signed.sum(-1), -signed.sum(-2)
+        return in_x, in_y
+    factor = 2
+    if metric == "euclidean":
+        in_costs, factor = in_costs * (costs > 0) / (costs + (costs == 0)), 1
+    in_x = in_costs.sum(-1)[..., None] * x - in_costs @ y
+    in_y = in_costs.sum(-2)[..., None] * y - in_costs.mT @ x
+    return factor * in_x, factor * in_y
 
 
 @kernel

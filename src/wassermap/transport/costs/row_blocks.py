@@ -1,7 +1,9 @@
 """Passes over the rows of one large cost matrix, which may exist only a block at a time."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,47 +16,53 @@ Blocks = Iterator[tuple[slice, Floats]]
 _LEAST_SHARE = 2**18  # entries; less is not worth a thread's while
 _GREATEST_SHARE = 2**26  # more would keep Ctrl-C waiting
 _SHARES_AT_ONCE = 32
-_PROBED_ROWS = 16
+PROBED_ROWS = 16
 
 
-class CostRows(Protocol):
+class CostRows(ABC):
     shape: tuple[int, int]
     block: int  # rows to ask for at a time
     is_held: bool  # whether the matrix exists as a whole
+    workers: Workers
 
+    @abstractmethod
     def rows(self, part: slice) -> Floats:
         """These rows, C-contiguous and read-only."""
 
+    @abstractmethod
     def columns(self, chosen: Ints) -> "CostRows":
         """The transpose of these columns."""
 
+    def probe(self) -> Floats:
+        """A few rows from all over the matrix."""
+        rows = {self.shape[0] * at // PROBED_ROWS for at in range(PROBED_ROWS)}
+        return read_only(np.concatenate([self.rows(slice(i, i + 1)) for i in sorted(rows)]))
 
-def probed_rows(costs: CostRows) -> Floats:
-    """A few rows from all over the matrix."""
-    rows = (costs.shape[0] * at // _PROBED_ROWS for at in range(_PROBED_ROWS))
-    return read_only(np.concatenate([costs.rows(slice(i, i + 1)) for i in sorted(set(rows))]))
+    def map_shares(self, work: Callable[[slice], T], entries: int) -> Iterator[T]:
+        """`work` on the threads' shares of the rows, which never depend on the thread count."""
+        count = min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2)
+        count = max(count, entries // _GREATEST_SHARE, 1)
+        n = self.shape[0]
+        size = -(-n // (count + count % 2 * (count > 1)))  # an odd count would leave a core idle
+        shares = [slice(start, min(start + size, n)) for start in range(0, n, size)]
+        return self.workers.in_waves(work, shares, _SHARES_AT_ONCE)
+
+    def map_blocks(self, work: Callable[[Blocks], T]) -> Iterator[T]:
+        """Give `work` each share as its blocks of rows, and yield the results in order."""
+
+        def blocks(share: slice) -> Blocks:
+            for start in range(share.start, share.stop, self.block):
+                part = slice(start, min(start + self.block, share.stop))
+                yield part, self.rows(part)
+
+        return self.map_shares(lambda share: work(blocks(share)), math.prod(self.shape))
+
+    def each_block(self, work: Callable[[slice, Floats], object]) -> None:
+        list(self.map_blocks(lambda blocks: [work(*block) for block in blocks]))
 
 
-def row_shares(n: int, entries: int) -> list[slice]:
-    """The rows cut into shares of work. They never depend on the thread count."""
-    count = max(min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2), entries // _GREATEST_SHARE, 1)
-    size = -(-n // (count + count % 2 * (count > 1)))  # an odd count would leave a core idle
-    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
-
-
-def each_share(shares: list[slice], work: Callable[[slice], T], workers: Workers) -> Iterator[T]:
-    """The results of `work` in order, computed some at a time so that few are in memory."""
-    for first in range(0, len(shares), _SHARES_AT_ONCE):
-        yield from workers.map(work, shares[first : first + _SHARES_AT_ONCE])
-
-
-def sweep(costs: CostRows, work: Callable[[Blocks], T], workers: Workers) -> Iterator[T]:
-    """Give `work` each share of the matrix, as its blocks of rows, and yield the results."""
-
-    def blocks(share: slice) -> Blocks:
-        for start in range(share.start, share.stop, costs.block):
-            part = slice(start, min(start + costs.block, share.stop))
-            yield part, costs.rows(part)
-
-    n, m = costs.shape
-    return each_share(row_shares(n, n * m), lambda share: work(blocks(share)), workers)
+def in_smaller_blocks(blocks: Blocks, size: int) -> Blocks:
+    for part, costs in blocks:
+        for start in range(0, len(costs), size):
+            own = costs[start : start + size]
+            yield slice(part.start + start, part.start + start + len(own)), own

@@ -1,8 +1,7 @@
-"""Entropic transport for a batch: each item is solved fast, checked, and if need be solved again.
+"""One attempt at a batch's entropic problems: solve fast, then check against all costs.
 
-The first attempt keeps its kernel in float32. Every answer is then recomputed from its potentials,
-against all costs. An item that misses its tolerance there is solved again, with care and
-in float64.
+A first attempt keeps its kernel in float32. Every answer is recomputed from its potentials, so an
+item that misses its tolerance is known, and can be tried again with care and in float64.
 """
 
 from typing import Any, NamedTuple
@@ -11,27 +10,32 @@ import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints, aligned_empty
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import padded
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.cost_range import Survey, survey, survey_rows
-from wassermap.transport.costs.row_blocks import Blocks, CostRows, sweep
+from wassermap.transport.costs.cost_range import CostRange, range_of_blocks, range_of_rows
+from wassermap.transport.costs.row_blocks import CostRows
 from wassermap.transport.entropic.c_transform import (
+    c_transform,
     extend_columns,
     fill_left_out,
-    potentials_of_rows,
+    pad_potentials,
 )
 from wassermap.transport.entropic.gibbs import plan_rows, row_potentials
 from wassermap.transport.entropic.large_kernel import LargeKernel
-from wassermap.transport.entropic.sinkhorn_newton import SmallKernel, anneal
+from wassermap.transport.entropic.plans import plan_blocks
+from wassermap.transport.entropic.sinkhorn_newton import anneal, small_kernel
 from wassermap.transport.entropic.step_rule import AIM, USED_COSTS
-from wassermap.transport.problem.batch import FLAWED, FORBIDDEN, Answers, Batch, is_small
+from wassermap.transport.problem.batch import FORBIDDEN, INVALID, Batch, Chunk, Solutions
+from wassermap.transport.problem.constraint import Constraint, column_error
+from wassermap.transport.problem.marginals import constraint_of
+from wassermap.transport.problem.start import Start
 
 _MUTUAL_STEPS = 5
 _FLOAT32_REACHES = 5e-7
 _NEGLIGIBLE = 1e-3  # of the tolerance: the total of the columns that are filled in afterwards
 
 
-class Settings(NamedTuple):
+class Attempt(NamedTuple):
     reg: float
     tol: float
     budget: int
@@ -39,82 +43,84 @@ class Settings(NamedTuple):
     is_feasible: bool  # known to be, although some pairs may be forbidden
 
 
-def solve_items(
-    batch: Batch, items: Ints, settings: Settings, answers: Answers, plans: Floats, workers: Workers
+def solve_entropic(
+    batch: Batch, items: Ints, attempt: Attempt, solutions: Solutions, plans: Floats
 ) -> None:
-    """Fill in these items' answers, and their plans unless `plans` is empty."""
-    precise = settings.careful or settings.tol < _FLOAT32_REACHES
-    dtype = np.float64 if precise else np.float32
-    n, m = batch.costs.shape
-    if not is_small(n, m):
-        for t in items:
-            _solve_large(batch, t, settings, dtype, answers, plans[t : t + 1], workers)
-        return
+    """Fill in these items' solutions, and their plans unless `plans` is empty."""
+    dtype = np.float64 if attempt.careful or attempt.tol < _FLOAT32_REACHES else np.float32
+    batch.each(
+        items,
+        lambda chunk: _solve_small(chunk, attempt, kernel_buffer(chunk, dtype), solutions, plans),
+        lambda t: _solve_large(batch, t, attempt, dtype, solutions, plans[t : t + 1]),
+    )
 
-    def solve(chunk: Ints) -> None:
-        room = aligned_empty((n + 2, padded(m)), dtype)
-        _solve_small(chunk, *batch.arrays(chunk), settings, room, answers, plans)
 
-    batch.in_chunks(items, solve, workers)
+def kernel_buffer(chunk: Chunk, dtype: Any) -> Floats:
+    _, n, m = chunk.matrices.shape
+    return aligned_empty((n + 2, padded(m)), dtype)
 
 
 @kernel
 def _solve_small(
-    items: Ints, matrices: Floats, of_item: Ints, all_a: Floats, all_b: Floats, of_a: Ints,
-    of_b: Ints, masses: Floats, settings: Settings, room: Floats, answers: Answers, plans: Floats,
-) -> None:  # fmt: skip
-    (reg, tol, budget, careful, is_feasible), (_, n, m) = settings, matrices.shape
-    g, received, row_least = np.empty(padded(m)), np.empty(padded(m)), np.empty(n)
+    chunk: Chunk, attempt: Attempt, buffer: Floats, solutions: Solutions, plans: Floats
+) -> None:
+    reg, tol, budget, careful, is_feasible = attempt
+    m = chunk.matrices.shape[2]
+    g = np.empty(padded(m))
+    received = np.empty(padded(m))
     unpolled = np.zeros(1)
-    for at, t in enumerate(items):
-        costs, a, b, f = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]], answers.f[t]
+    for at, t in enumerate(chunk.items):
+        costs = chunk.matrices[chunk.of_item[at]]
+        a, b = constraint = constraint_of(chunk.marginals, t)
+        f = solutions.f[t]
         g[:] = np.inf
-        found = Survey(*survey_rows(costs, USED_COSTS * reg, row_least, g))
-        answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
-        if answers.status[t]:
+        found = CostRange(*range_of_rows(costs, USED_COSTS * reg, f, g))
+        solutions.status[t] = _obstacle(found, is_feasible)
+        if solutions.status[t]:
             continue
-        gibbs = SmallKernel(costs, room[:n], room[n:].ravel(), unpolled)
-        kept = kept_weights(b, tol)
-        budget_left = budget - answers.n_iter[t]
-        answers.n_iter[t] += anneal(
-            gibbs, a, kept, g, found.spread, reg, AIM * tol, careful, budget_left
-        )
+        solutions.n_iter[t] += anneal(
+            small_kernel(costs, buffer, unpolled), without_light_columns(constraint, tol),
+            Start(f, g, found.spread), reg, AIM * tol, careful, budget - solutions.n_iter[t],
+        )  # fmt: skip
         if g[:m].min() == -np.inf:
             row_potentials(costs, a, g, reg, f)
             extend_columns(costs, f, b, reg, g)
         received[:] = 0
         plan = plans[t] if len(plans) else plans.reshape(0, m)
-        cost = plan_rows(costs, a, g, reg, masses[t], f, received, plan)
-        _record(answers, t, a, b, g, received, cost)
+        cost = plan_rows(costs, a, g, reg, chunk.marginals.mass[t], f, received, plan)
+        _record(solutions, t, constraint, g, received, cost)
 
 
 def _solve_large(
-    batch: Batch, t: int, settings: Settings, dtype: Any, answers: Answers, plans: Floats,
-    workers: Workers,
-) -> None:  # fmt: skip
-    reg, tol, budget, careful, is_feasible = settings
-    costs, (a, b), f = batch.costs.single(t, workers), batch.marginals.item(t), answers.f[t]
-    found, _, g = survey(costs, USED_COSTS * reg, workers)
-    answers.status[t] = _obstacle(found.flawed, found.forbidden, is_feasible)
-    if answers.status[t]:
+    batch: Batch, t: int, attempt: Attempt, dtype: Any, solutions: Solutions, plans: Floats
+) -> None:
+    reg, tol, budget, careful, is_feasible = attempt
+    costs, constraint = batch.item(t)
+    a, b = constraint
+    found, f, g = range_of_blocks(costs, USED_COSTS * reg)
+    solutions.status[t] = _obstacle(found, is_feasible)
+    if solutions.status[t]:
         return
-    spread, has_time = found.spread, not careful and budget > 2 * _MUTUAL_STEPS
+    start = Start(f, g, found.spread)
+    has_time = not careful and budget > 2 * _MUTUAL_STEPS
     if has_time and batch.costs.are_mutual and np.array_equal(a, b):
-        g[: len(b)], spread = _mutual_start(costs, a, reg, workers), 0.0
-        answers.n_iter[t] += _MUTUAL_STEPS
-    gibbs = LargeKernel(costs, dtype, workers, room=plans)  # fresh memory is slow to touch
-    kept, budget_left = kept_weights(b, tol), int(budget - answers.n_iter[t])
-    answers.n_iter[t] += anneal(gibbs, a, kept, g, spread, reg, AIM * tol, careful, budget_left)
-    del gibbs
+        start = _mutual_start(costs, a, reg)
+        solutions.n_iter[t] += _MUTUAL_STEPS
+    solutions.n_iter[t] += anneal(
+        LargeKernel(costs, dtype, buffer=plans),  # fresh memory is slow to touch
+        without_light_columns(constraint, tol),
+        start, reg, AIM * tol, careful, int(budget - solutions.n_iter[t]),
+    )  # fmt: skip
+    g = start.g
     if g[: len(b)].min() == -np.inf:
-        fill_left_out(costs, b, potentials_of_rows(costs, a, g, reg, workers), reg, g, workers)
+        fill_left_out(costs, b, c_transform(costs, a, g, reg), reg, g)
     plan = plans.reshape(-1, len(b))
-    cost, received = sweep_plan(costs, a, g, reg, batch.marginals.mass[t], f, plan, workers)
-    _record(answers, t, a, b, g, received, cost)
+    cost, received = plan_blocks(costs, a, g, reg, batch.marginals.mass[t], solutions.f[t], plan)
+    _record(solutions, t, constraint, g, received, cost)
 
 
-def _mutual_start(costs: CostRows, a: Floats, reg: float, workers: Workers) -> Floats:
-    """A start for a cloud against itself, where f = g, in the form that `anneal` takes.
+def _mutual_start(costs: CostRows, a: Floats, reg: float) -> Start:
+    """For a cloud against itself, where f = g.
 
     Averaging g with the f that it gives is quickest just where Sinkhorn's step is slowest: when
     most mass stays in place.
@@ -122,39 +128,22 @@ def _mutual_start(costs: CostRows, a: Floats, reg: float, workers: Workers) -> F
     logs = reg * np.log(np.maximum(a, 1e-300))
     g = logs / 2
     for _ in range(_MUTUAL_STEPS):
-        g = (g + potentials_of_rows(costs, a, g, reg, workers)) / 2
-    return g - logs
-
-
-def sweep_plan(
-    costs: CostRows, a: Floats, g: Floats, reg: float, mass: float, f: Floats, plan: Floats,
-    workers: Workers,
-) -> tuple[float, Floats]:  # fmt: skip
-    """`plan_rows` over a large matrix: the cost, and what the columns receive."""
-
-    def work(blocks: Blocks) -> tuple[float, Floats]:
-        own = np.zeros(len(g))
-        each = (plan_rows(rows, a[p], g, reg, mass, f[p], own, plan[p]) for p, rows in blocks)
-        return sum(each), own
-
-    cost, received = 0.0, np.zeros(len(g))
-    for own_cost, own in sweep(costs, work, workers):
-        cost += own_cost
-        received += own
-    return cost, received
+        g = (g + c_transform(costs, a, g, reg)) / 2
+    return Start(g, pad_potentials(g - logs), 0.0)
 
 
 @kernel
-def _obstacle(flawed: float, forbidden: float, is_feasible: bool) -> int:
-    return FLAWED if flawed else FORBIDDEN if forbidden and not is_feasible else 0
+def _obstacle(found: CostRange, is_feasible: bool) -> int:
+    return INVALID if found.invalid else FORBIDDEN if found.forbidden and not is_feasible else 0
 
 
 @register_jitable
-def kept_weights(b: Floats, tol: float) -> Floats:
-    """b, padded, without weights so small that their columns would underflow in the kernel."""
+def without_light_columns(constraint: Constraint, tol: float) -> Constraint:
+    """With b padded, and zero where its columns would underflow in the kernel."""
+    a, b = constraint
     kept = np.zeros(padded(len(b)))
     _keep_above(b, _NEGLIGIBLE * min(tol, 1) / len(b), kept)
-    return kept
+    return Constraint(a, kept)
 
 
 @kernel
@@ -168,13 +157,16 @@ def _keep_above(b: Floats, smallest: float, kept: Floats) -> None:
 
 @kernel
 def _record(
-    answers: Answers, t: int, a: Floats, b: Floats, g: Floats, received: Floats, cost: float
+    solutions: Solutions, t: int, constraint: Constraint, g: Floats, received: Floats, cost: float
 ) -> None:
     """The objective is <f, a> + <g, received>, since reg * log P = f + g - M."""
-    error, objective, sent = 0.0, 0.0, 0.0
-    for j in range(len(b)):
-        error, objective = error + abs(received[j] - b[j]), objective + g[j] * received[j]
-        answers.g[t, j], sent = g[j], sent + received[j]
-    for i in range(len(a)):
-        objective += answers.f[t, i] * a[i]
-    answers.cost[t], answers.objective[t], answers.error[t] = cost, objective, error + abs(1 - sent)
+    objective = sent = 0.0
+    for j in range(len(constraint.b)):
+        objective += g[j] * received[j]
+        sent += received[j]
+        solutions.g[t, j] = g[j]
+    for i in range(len(constraint.a)):
+        objective += solutions.f[t, i] * constraint.a[i]
+    solutions.cost[t] = cost
+    solutions.objective[t] = objective
+    solutions.error[t] = column_error(constraint, received, received) + abs(1 - sent)

@@ -1,12 +1,15 @@
-"""Potentials for the bins that a solver left out, from those of the other side."""
+"""The c-transform, soft or hard: one side's potentials from the other's.
+
+It gives theirs to the bins that a solver left out.
+"""
 
 import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import padded
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.row_blocks import Blocks, CostRows, sweep
+from wassermap.transport.costs.row_blocks import CostRows
 from wassermap.transport.entropic.gibbs import row_potentials
 
 
@@ -26,23 +29,15 @@ def extend_columns(costs: Floats, f: Floats, b: Floats, reg: float, g: Floats) -
             row_potentials(column, b[j : j + 1], padded_f, reg, g[j : j + 1])
 
 
-def fill_left_out(
-    costs: CostRows, b: Floats, f: Floats, reg: float, g: Floats, workers: Workers
-) -> None:
+def fill_left_out(costs: CostRows, b: Floats, f: Floats, reg: float, g: Floats) -> None:
     """`extend_columns` for a large matrix."""
     if len(left_out := np.flatnonzero(g[: len(b)] == -np.inf)):
-        g[left_out] = potentials_of_rows(costs.columns(left_out), b[left_out], f, reg, workers)
+        g[left_out] = c_transform(costs.columns(left_out), b[left_out], f, reg)
 
 
-def potentials_of_rows(
-    costs: CostRows, a: Floats, g: Floats, reg: float, workers: Workers
-) -> Floats:
+def c_transform(costs: CostRows, a: Floats, g: Floats, reg: float) -> Floats:
     """`row_potentials` over a large matrix."""
-    f, padded_g = np.empty(len(a)), pad_potentials(g[: costs.shape[1]])
-
-    def work(blocks: Blocks) -> None:
-        for part, rows in blocks:
-            row_potentials(rows, a[part], padded_g, reg, f[part])
-
-    list(sweep(costs, work, workers))
+    f = np.empty(len(a))
+    padded_g = pad_potentials(g[: costs.shape[1]])
+    costs.each_block(lambda part, rows: row_potentials(rows, a[part], padded_g, reg, f[part]))
     return f

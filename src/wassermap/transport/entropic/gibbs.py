@@ -7,6 +7,7 @@ columns are padded to whole lanes, g with minus infinity.
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import (
     LANES,
     exp,
@@ -21,9 +22,8 @@ from wassermap.runtime.lanes import (
     total,
     where_less,
 )
-from wassermap.runtime.threads import inlined, kernel
+from wassermap.transport.problem.constraint import row_potential, row_weight
 
-EMPTY_BIN = -800.0  # stands for log(0): its exp is zero in float64
 _ROWS_PER_SUM = 64  # float32 sums of more terms would lose too many digits
 
 
@@ -49,13 +49,6 @@ def gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> floa
 def fill_dense(costs: Floats, g: Floats, reg: float, gibbs: Floats) -> None:
     for i in range(len(costs)):
         gibbs_row(costs, i, g, reg, gibbs[i])
-
-
-@inlined
-def _row_weight(a: Floats, sums: Floats, i: int, product: float, is_scaling: bool) -> float:
-    if is_scaling:
-        sums[i] = product
-    return a[i] * (1 if is_scaling else product / sums[i]) / sums[i] if sums[i] > 0 else 0
 
 
 @kernel
@@ -91,10 +84,10 @@ def dense_pass(
                 t2 + part * load(gibbs, i2 * width + j),
                 t3 + part * load(gibbs, i3 * width + j),
             )
-        w0 = cast(_row_weight(a, sums, i0, total(t0), is_scaling))
-        w1 = cast(_row_weight(a, sums, i1, total(t1), is_scaling) * (i1 > i0))
-        w2 = cast(_row_weight(a, sums, i2, total(t2), is_scaling) * (i2 > i1))
-        w3 = cast(_row_weight(a, sums, i3, total(t3), is_scaling) * (i3 > i2))
+        w0 = cast(row_weight(a, sums, i0, total(t0), is_scaling))
+        w1 = cast(row_weight(a, sums, i1, total(t1), is_scaling) * (i1 > i0))
+        w2 = cast(row_weight(a, sums, i2, total(t2), is_scaling) * (i2 > i1))
+        w3 = cast(row_weight(a, sums, i3, total(t3), is_scaling) * (i3 > i2))
         for j in range(0, width, LANES):
             first = w0 * load(gibbs, i0 * width + j) + w1 * load(gibbs, i1 * width + j)
             second = w2 * load(gibbs, i2 * width + j) + w3 * load(gibbs, i3 * width + j)
@@ -144,7 +137,7 @@ def sparse_pass(
         product = 0.0
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             product += values[at] * x[columns[at]]
-        weight = _row_weight(a, sums, i, product, is_scaling)
+        weight = row_weight(a, sums, i, product, is_scaling)
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             out[columns[at]] += weight * values[at]
 
@@ -176,20 +169,8 @@ def plan_rows(
             for j in range(m):
                 plan[i, j] = row[j] * (scale * mass)
     for i in range(len(costs)):  # apart, as a call of `log` makes the loop save its vectors
-        f[i] = potential(a[i], f[i], tops[i], reg)
+        f[i] = row_potential(a[i], f[i], tops[i], reg)
     return total(cost)
-
-
-@inlined
-def potential(weight: float, row_sum: float, top: float, reg: float) -> float:
-    """The potential that gives a row of K this weight; finite even if that is zero."""
-    if top == -np.inf:
-        return 0.0
-    if weight > 1e-300:
-        return reg * np.log(weight / row_sum) - top
-    # The last term keeps the bin empty where rounding at the size of `top` would swallow the rest.
-    logarithm = np.log(weight) if weight > 0 else EMPTY_BIN
-    return reg * (logarithm - np.log(row_sum)) - top - 1e-15 * abs(top)
 
 
 @kernel
@@ -199,6 +180,6 @@ def row_potentials(costs: Floats, a: Floats, g: Floats, reg: float, f: Floats) -
     for i in range(len(costs)):
         if reg:
             top = gibbs_row(costs, i, g, reg, row)
-            f[i] = potential(a[i], row.sum(), top, reg)
+            f[i] = row_potential(a[i], row.sum(), top, reg)
         else:
-            f[i] = potential(1.0, 1.0, _top(costs, i, g), 0.0)
+            f[i] = row_potential(1.0, 1.0, _top(costs, i, g), 0.0)

@@ -6,15 +6,7 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, aligned_empty
 from wassermap.runtime.lanes import LANES, padded
-from wassermap.runtime.threads import Workers
-from wassermap.transport.costs.row_blocks import (
-    Blocks,
-    CostRows,
-    each_share,
-    probed_rows,
-    row_shares,
-    sweep,
-)
+from wassermap.transport.costs.row_blocks import Blocks, CostRows
 from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, fill_sparse, sparse_pass
 
 _SPARSE_BELOW = 0.1  # of the entries
@@ -28,10 +20,10 @@ _Piece = tuple[Ints, Ints, Floats]  # each row's count, the columns, the values
 class LargeKernel:
     """Truncated if few entries matter; else stored, or recomputed in each pass if the costs are."""
 
-    def __init__(self, costs: CostRows, dtype: Any, workers: Workers, room: Floats | None) -> None:
-        """`room` is memory that the stored kernel may use, if it is large enough."""
-        self._costs, self._dtype, self._workers, self._room = costs, dtype, workers, room
-        self._width, self._probe = padded(costs.shape[1]), probed_rows(costs)
+    def __init__(self, costs: CostRows, dtype: Any, buffer: Floats | None = None) -> None:
+        """`buffer` is memory that the stored kernel may use, if it is large enough."""
+        self._costs, self._dtype, self._buffer = costs, dtype, buffer
+        self._width, self._probe = padded(costs.shape[1]), costs.probe()
         self._dense: Floats | None = None
         self._sparse: _Piece | None = None
 
@@ -45,14 +37,9 @@ class LargeKernel:
             return
         if self._costs.is_held:
             if self._dense is None:
-                self._dense = aligned_empty((n, self._width), self._dtype, self._room)
+                self._dense = aligned_empty((n, self._width), self._dtype, self._buffer)
             dense = self._dense
-
-            def fill(blocks: Blocks) -> None:
-                for part, rows in blocks:
-                    fill_dense(rows, g, reg, dense[part])
-
-            list(sweep(self._costs, fill, self._workers))
+            self._costs.each_block(lambda part, rows: fill_dense(rows, g, reg, dense[part]))
 
     def add_pass(self, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
         def over_sparse(part: slice) -> Floats:
@@ -63,21 +50,20 @@ class LargeKernel:
 
         def over_dense(blocks: Blocks) -> Floats:
             own, scratch = np.zeros(self._width), aligned_empty((2 * self._width,), self._dtype)
-            room = None
+            buffer = None
             for part, rows in blocks:
                 if self._dense is not None:
                     gibbs = self._dense[part]
                 else:
-                    gibbs = room = aligned_empty((len(rows), self._width), self._dtype, room)
+                    gibbs = buffer = aligned_empty((len(rows), self._width), self._dtype, buffer)
                     fill_dense(rows, self._g, self._reg, gibbs)
                 dense_pass(gibbs, a[part], x, is_scaling, sums[part], scratch, own)
             return own
 
         if self._sparse is None:
-            parts = sweep(self._costs, over_dense, self._workers)
+            parts = self._costs.map_blocks(over_dense)
         else:
-            shares = row_shares(len(a), _SPARSE_COST * len(self._sparse[1]))
-            parts = each_share(shares, over_sparse, self._workers)
+            parts = self._costs.map_shares(over_sparse, _SPARSE_COST * len(self._sparse[1]))
         for own in parts:
             out += own
 
@@ -88,7 +74,7 @@ class LargeKernel:
             return [self._truncated(rows, raised, density) for _, rows in blocks]
 
         pieces, size = [], 0
-        for share in sweep(self._costs, build, self._workers):
+        for share in self._costs.map_blocks(build):
             pieces += share
             size += sum(len(columns) for _, columns, _ in share)
             if size > 1.5 * _MOST_SPARSE:
@@ -98,11 +84,11 @@ class LargeKernel:
         return True
 
     def _truncated(self, rows: Floats, raised: Floats, density: float) -> _Piece:
-        counts, room = np.empty(len(rows), np.int64), int(1.5 * density * rows.size)
+        counts, capacity = np.empty(len(rows), np.int64), int(1.5 * density * rows.size)
         while True:
-            room += rows.shape[1] + LANES
-            columns, values = np.empty(room, np.uint32), np.empty(room, self._dtype)
+            capacity += rows.shape[1] + LANES
+            columns, values = np.empty(capacity, np.uint32), np.empty(capacity, self._dtype)
             count = fill_sparse(rows, self._g, raised, self._reg, counts, columns, values)
             if count >= 0:
                 return counts, columns[:count].copy(), values[:count].copy()
-            room *= 3
+            capacity *= 3

@@ -1,9 +1,9 @@
 """The entropic solver's steps, for problems of every size.
 
 With the rows always scaled to a, what is left is a concave function of the columns' potentials g,
-whose slope is b less what the columns receive. Sinkhorn's step climbs it while that is fast. When
-it slows, Newton's takes over, by conjugate gradients: an iteration of either is one pass over the
-kernel. The regulariser is lowered to its target in stages.
+whose gradient is b less what the columns receive. Sinkhorn's step climbs it while that is fast.
+When it slows, Newton's takes over, by conjugate gradients: an iteration of either is one pass over
+the kernel. The regulariser is lowered to its target in stages.
 
 These functions run compiled for small problems. For large ones they run as Python, and only
 `rebuild` and `add_pass`, which spread their work over threads, differ.
@@ -12,14 +12,21 @@ These functions run compiled for small problems. For large ones they run as Pyth
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
 from wassermap.arrays import Floats
+from wassermap.runtime.compiler import compiled_form, kernel
 from wassermap.runtime.lanes import LANES, exp, load, store
 from wassermap.runtime.polling import poll
-from wassermap.runtime.threads import HELPER_OPTIONS, kernel
 from wassermap.transport.entropic import step_rule as rule
 from wassermap.transport.entropic.gibbs import dense_pass, fill_dense
+from wassermap.transport.problem.constraint import (
+    Constraint,
+    column_error,
+    dual_gain,
+    scale_columns,
+)
+from wassermap.transport.problem.start import Start
 
 _ENTRIES_AT_ONCE = 2**26  # between looks for Ctrl-C
 _PASS_OVERHEAD = 1000  # entries
@@ -38,6 +45,12 @@ class SmallKernel(NamedTuple):
     unpolled: Floats  # one number: the entries read since the last look for Ctrl-C
 
 
+@register_jitable
+def small_kernel(costs: Floats, buffer: Floats, unpolled: Floats) -> SmallKernel:
+    """`buffer` has two rows more than the costs, and whole lanes."""
+    return SmallKernel(costs, buffer[: len(costs)], buffer[len(costs) :].ravel(), unpolled)
+
+
 def rebuild(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
     """Compute the kernel at the potentials g. Entries that move less mass than `tol` may go."""
     gibbs.rebuild(g, b, reg, tol)
@@ -48,44 +61,43 @@ def add_pass(gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, o
     gibbs.add_pass(a, x, is_scaling, sums, out)
 
 
-@overload(rebuild, jit_options=HELPER_OPTIONS, strict=False)
-def _rebuild_small(*_: Any) -> Any:
-    return lambda gibbs, g, b, reg, tol: fill_dense(gibbs.costs, g, reg, gibbs.gibbs)
+@compiled_form(rebuild)
+def _rebuild_small(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
+    fill_dense(gibbs.costs, g, reg, gibbs.gibbs)
 
 
-@overload(add_pass, jit_options=HELPER_OPTIONS, strict=False)
-def _add_small_pass(*_: Any) -> Any:
-    def add(gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
-        dense_pass(gibbs.gibbs, a, x, is_scaling, sums, gibbs.scratch, out)
-        gibbs.unpolled[0] += gibbs.gibbs.size + _PASS_OVERHEAD
-        if gibbs.unpolled[0] > _ENTRIES_AT_ONCE:
-            gibbs.unpolled[0] = 0
-            poll()
-
-    return add
+@compiled_form(add_pass)
+def _add_small_pass(
+    gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats
+) -> None:
+    dense_pass(gibbs.gibbs, a, x, is_scaling, sums, gibbs.scratch, out)
+    gibbs.unpolled[0] += gibbs.gibbs.size + _PASS_OVERHEAD
+    if gibbs.unpolled[0] > _ENTRIES_AT_ONCE:
+        gibbs.unpolled[0] = 0
+        poll()
 
 
 @register_jitable(error_model="numpy")
 def anneal(
-    gibbs: Any, a: Floats, b: Floats, g: Floats, spread: float, reg: float, tol: float,
-    careful: bool, budget: int,
+    gibbs: Any, constraint: Constraint, start: Start, reg: float, tol: float, careful: bool,
+    budget: int,
 ) -> int:  # fmt: skip
-    """Bring g to the solution, from the columns' least costs. Returns the number of passes.
+    """Bring `start.g` to the solution, in place. Returns the number of passes.
 
     Columns with b = 0 stay out, at minus infinity. `careful` solves each stage fully and is slow
     to give up. That matters where a little mass must travel far: a loose stage overlooks it, and
     a later one moves it in tiny steps.
     """
-    work = np.zeros((9, len(b)))
-    sums = np.empty((2, len(a)))
+    work = np.zeros((9, len(start.g)))
+    sums = np.empty((2, len(start.f)))
     passes = 0
     previous = 0.0
-    for stage in range(rule.count_stages(spread, reg), -1, -1):
+    for stage in range(rule.count_stages(start.uncertainty, reg), -1, -1):
         stage_reg = reg * rule.STAGE_RATIO**stage
-        _retemper(g, b, stage_reg - previous)
+        _retemper(start.g, constraint.b, stage_reg - previous)
         stage_tol = rule.stage_tolerance(tol, stage, careful)
         passes += _converge(
-            gibbs, a, b, g, stage_reg, stage_tol, careful, budget - passes, work, sums
+            gibbs, constraint, start.g, stage_reg, stage_tol, careful, budget - passes, work, sums
         )
         previous = stage_reg
     return passes
@@ -93,33 +105,33 @@ def anneal(
 
 @_step
 def _converge(
-    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, careful: bool,
+    gibbs: Any, constraint: Constraint, g: Floats, reg: float, tol: float, careful: bool,
     budget: int, work: Floats, sums: Floats,
 ) -> int:  # fmt: skip
     """Solve one stage, or give up when steps make no more progress."""
     if budget <= 0:
         return 0
-    rebuild(gibbs, g, b, reg, tol)
+    rebuild(gibbs, g, constraint.b, reg, tol)
     _absorb(g, work, 0.0)
-    best = error = _measure(gibbs, a, b, work, _SCALING, sums[0])
+    best = error = _measure(gibbs, constraint, work, _SCALING, sums[0])
     passes = 1
     idle = 0
     damping = rule.FIRST_DAMPING
     is_slow = False
     while error > tol and passes < budget and idle < rule.patience(careful):
         before = error
-        if _sinkhorn_step(b, work) > np.exp(rule.REACH):
+        if scale_columns(constraint, work[_RECEIVED], work[_SCALING]) > np.exp(rule.REACH):
             _absorb(g, work, reg)
-            rebuild(gibbs, g, b, reg, tol)
-        error = _measure(gibbs, a, b, work, _SCALING, sums[0])
+            rebuild(gibbs, g, constraint.b, reg, tol)
+        error = _measure(gibbs, constraint, work, _SCALING, sums[0])
         passes += 1
         is_slow = is_slow or error > rule.FAST * before
         if is_slow and error > tol and passes + 1 < budget:
-            most = min(rule.most_cg_steps(len(b)), budget - passes - 1)
+            most = min(rule.most_cg_steps(len(g)), budget - passes - 1)
             ridge = rule.ridge(damping, error, tol)
             goal = rule.cg_goal(error, tol)
-            passes += _newton_direction(gibbs, a, b, work, sums[0], ridge, goal, most) + 1
-            error, damping = _newton_step(gibbs, a, b, work, sums, error, damping)
+            passes += _newton_direction(gibbs, constraint, work, sums[0], ridge, goal, most) + 1
+            error, damping = _newton_step(gibbs, constraint, work, sums, error, damping)
         best, idle = rule.progress(error, best, idle)
     _absorb(g, work, reg)
     return passes
@@ -127,35 +139,36 @@ def _converge(
 
 @register_jitable(error_model="numpy")
 def solve_hessian(
-    gibbs: Any, a: Floats, b: Floats, right: Floats, ridge: float, goal: float
+    gibbs: Any, constraint: Constraint, right: Floats, ridge: float, goal: float
 ) -> Floats:
     """Newton's system at the kernel's own potentials, with another right side, to an L1 `goal`."""
-    work = np.zeros((9, len(b)))
-    sums = np.empty(len(a))
+    work = np.zeros((9, len(right)))
+    sums = np.empty(len(constraint.a))
     _absorb(right, work, 0.0)
-    _measure(gibbs, a, b, work, _SCALING, sums)
+    _measure(gibbs, constraint, work, _SCALING, sums)
     copy_into(work[_RESIDUAL], right)
-    _newton_direction(gibbs, a, b, work, sums, ridge, goal, rule.most_cg_steps(len(b)))
+    _newton_direction(gibbs, constraint, work, sums, ridge, goal, rule.most_cg_steps(len(right)))
     return work[_STEP]
 
 
 @_step
-def _measure(gibbs: Any, a: Floats, b: Floats, work: Floats, row: int, sums: Floats) -> float:
+def _measure(gibbs: Any, constraint: Constraint, work: Floats, row: int, sums: Floats) -> float:
     """What the columns receive under the scaling `work[row]`, and its L1 error."""
-    add_pass(gibbs, a, work[row], True, sums, work[_PRODUCT])
-    return _receive(b, work, row)
+    add_pass(gibbs, constraint.a, work[row], True, sums, work[_PRODUCT])
+    _receive(work, row)
+    return column_error(constraint, work[_RECEIVED], work[_RESIDUAL])
 
 
 @_step
 def _newton_direction(
-    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, ridge: float, goal: float,
+    gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, ridge: float, goal: float,
     most: int,
 ) -> int:  # fmt: skip
     """Solve (diag(received + added) - P^T diag(1 / a) P) step = residual, roughly."""
-    energy = _start_cg(b, work, ridge)
+    energy = _start_cg(constraint.b, work, ridge)
     steps = 0
     while steps < most and energy > 0:
-        add_pass(gibbs, a, work[_SCALED], False, sums, work[_PRODUCT])
+        add_pass(gibbs, constraint.a, work[_SCALED], False, sums, work[_PRODUCT])
         energy = _cg_step(work, energy, goal)
         steps += 1
     return steps
@@ -163,13 +176,14 @@ def _newton_direction(
 
 @_step
 def _newton_step(
-    gibbs: Any, a: Floats, b: Floats, work: Floats, sums: Floats, error: float, damping: float
+    gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, error: float, damping: float
 ) -> tuple[float, float]:
     """Take the step if it helps. Returns the error, and the next damping."""
-    linear_gain, clipped_mass = _try_step(b, work)
+    clipped_mass = _try_step(work)
     copy_into(work[_DIRECTION], work[_RECEIVED])
-    trial_error = _measure(gibbs, a, b, work, _TRIAL, sums[1])
-    gain = 0.0 if trial_error < error else linear_gain - _log_growth(a, sums)  # logs are dear
+    trial_error = _measure(gibbs, constraint, work, _TRIAL, sums[1])
+    # Its logarithms are dear, so the gain is found only where it decides.
+    gain = 0.0 if trial_error < error else dual_gain(constraint, work[_STEP], sums[0], sums[1])
     is_kept = rule.helps(trial_error, error, gain)
     if is_kept:
         copy_into(work[_SCALING], work[_TRIAL])
@@ -196,13 +210,10 @@ def _absorb(g: Floats, work: Floats, reg: float) -> None:
 
 
 @kernel
-def _receive(b: Floats, work: Floats, row: int) -> float:
-    error = 0.0
-    for j in range(len(b)):
-        work[_RECEIVED, j], work[_PRODUCT, j] = work[row, j] * work[_PRODUCT, j], 0
-        work[_RESIDUAL, j] = b[j] - work[_RECEIVED, j]
-        error += abs(work[_RESIDUAL, j])
-    return error
+def _receive(work: Floats, row: int) -> None:
+    for j in range(work.shape[1]):
+        work[_RECEIVED, j] = work[row, j] * work[_PRODUCT, j]
+        work[_PRODUCT, j] = 0
 
 
 @kernel
@@ -210,17 +221,6 @@ def copy_into(out: Floats, source: Floats) -> None:
     """Compiles far faster than an assignment to a slice."""
     for j in range(len(source)):
         out[j] = source[j]
-
-
-@kernel
-def _sinkhorn_step(b: Floats, work: Floats) -> float:
-    """Scale each column to its weight. Returns the greatest scaling over the least."""
-    low = high = 1.0
-    for j in range(len(b)):
-        if b[j] > 0:
-            work[_SCALING, j] *= b[j] / max(work[_RECEIVED, j], 1e-20 * b[j])
-            low, high = min(low, work[_SCALING, j]), max(high, work[_SCALING, j])
-    return high / low
 
 
 @kernel
@@ -260,24 +260,14 @@ def _cg_step(work: Floats, energy: float, goal: float) -> float:
 
 
 @kernel
-def _try_step(b: Floats, work: Floats) -> tuple[float, float]:
-    """Set the trial scaling. Returns the dual's gain before `_log_growth`, and the mass clipped."""
+def _try_step(work: Floats) -> float:
+    """Set the trial scaling. Returns the mass of the columns whose step was clipped."""
     step = work[_STEP]
-    gain = clipped_mass = 0.0
-    for j in range(len(b)):
+    clipped_mass = 0.0
+    for j in range(len(step)):
         allowed = rule.clipped(step[j])
         clipped_mass += work[_RECEIVED, j] * (allowed != step[j])
-        gain += b[j] * allowed
         step[j] = allowed
-    for j in range(0, len(b), LANES):
+    for j in range(0, len(step), LANES):
         store(work[_TRIAL], j, load(work[_SCALING], j) * exp(load(step, j)))
-    return gain, clipped_mass
-
-
-@kernel
-def _log_growth(a: Floats, sums: Floats) -> float:
-    growth = 0.0
-    for i in range(len(a)):
-        if sums[0, i] > 0:
-            growth += a[i] * np.log(sums[1, i] / sums[0, i])
-    return growth
+    return clipped_mass

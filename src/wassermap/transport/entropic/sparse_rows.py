@@ -5,7 +5,7 @@ occupied bins, so a Sinkhorn step reads only those rows of the kernel K = exp(-c
 the warm start is one number per occupied bin.
 
 The regulariser is reg * KL(plan | p x q). With plan = u_a K_ab v_b, the value is
-<p, f> + <q, g> for f = -reg log(K v) and g = -reg log(u K), and g is its slope in q.
+<p, f> + <q, g> for f = -reg log(K v) and g = -reg log(u K), and g is its gradient in q.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, aligned_zeros
+from wassermap.runtime.compiler import inlined
 from wassermap.runtime.lanes import LANES, depth_of, full, load, log, store, total
-from wassermap.runtime.threads import inlined
 
 _BLOCK = depth_of(8)  # independent sums in flight
 _BLOCK_BINS = len(_BLOCK) * LANES
@@ -42,18 +42,18 @@ class RowProblems(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The length of the vectors q and slope; q is zero in the padding."""
+        """The length of the vectors q and gradient; q is zero in the padding."""
         return self.kernel.shape[1]
 
 
 @inlined
 def solve_row(
-    rows: RowProblems, i: int, q: Floats, steps: int, with_value: bool, slope: Floats
+    rows: RowProblems, i: int, q: Floats, steps: int, with_value: bool, gradient: Floats
 ) -> np.float32:
-    """Take Sinkhorn steps on row i, and set `slope` to g. Returns the value if asked, else 0."""
+    """Take Sinkhorn steps on row i, and set `gradient` to g. Returns the value if asked, else 0."""
     starts, bins, p, u, kernel, reg = rows
     first, last, width = np.uint64(starts[i]), np.uint64(starts[i + 1]), kernel.shape[1]
-    v, value = slope, full(0)
+    v, value = gradient, full(0)
     for step in range(steps + 1):
         for at in range(0, width, _BLOCK_BINS):
             uk = full(0, _BLOCK)
@@ -62,7 +62,7 @@ def solve_row(
             if step < steps:
                 store(v, at, load(q, at, _BLOCK) / uk)
             else:
-                store(slope, at, -reg * log(uk))
+                store(gradient, at, -reg * log(uk))
         if step < steps:
             for a in range(first, last):
                 kv = full(0, _BLOCK)
@@ -72,7 +72,7 @@ def solve_row(
     if not with_value:
         return np.float32(0)
     for at in range(0, width, LANES):
-        value += load(q, at) * load(slope, at)
+        value += load(q, at) * load(gradient, at)
     result = total(value)
     for a in range(first, last):
         result += reg * p[a] * np.log(u[a] / p[a])
@@ -87,8 +87,8 @@ class SelfTransport:
         self._scaling = np.ones((n, rows.width), np.float32)
         self._pushed = np.tile(rows.kernel.sum(axis=0), (n, 1))  # scaling @ K
 
-    def slopes(self, start: int, q: Floats, steps: int) -> Floats:
-        """The slope f in q, for the rows from `start` on, after more steps. The value is <q, f>."""
+    def gradients(self, start: int, q: Floats, steps: int) -> Floats:
+        """The gradient f in q, from row `start` on, after more steps. The value is <q, f>."""
         scaling, pushed = (a[start : start + len(q)] for a in (self._scaling, self._pushed))
         for _ in range(steps):
             scaling[:] = np.sqrt(scaling * q / pushed)

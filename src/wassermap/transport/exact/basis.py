@@ -6,12 +6,12 @@ target's points down, and a node can hold that arc's flow and cost. The tree ref
 arcs, which leaves the pricing free to take them from anywhere.
 
 The root's arcs are artificial: they carry what is not yet delivered, and never return once they
-leave. A node's `price` is f for a source and -g for a target; an arc's reduced cost is
-M_ij - price_i + price_j. Empty bins have infinite prices, so that no arc of theirs enters.
+leave. A node's `potential` is f for a source and -g for a target; an arc's reduced cost is
+M_ij - price_i + price_j. Empty bins have infinite potentials, so that no arc of theirs enters.
 
 In a thin problem, the few nodes of one side are hubs, each with thousands of leaves. Shifting those
-at every pivot would take quadratic time. So there only the hubs' prices are kept up to date, and
-any other node's is taken from its parent when it is needed.
+at every pivot would take quadratic time. So there only the hubs' potentials are kept up to date,
+and any other node's is taken from its parent when it is needed.
 """
 
 from typing import NamedTuple
@@ -20,14 +20,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES
-from wassermap.runtime.threads import inlined, kernel
 
 # The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
-# _CYCLE is room for a pivot's nodes, each doubled, plus one on the source's side.
+# _CYCLE is a buffer for a pivot's nodes, each doubled, plus one on the source's side.
 PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE, _CYCLE = range(6)
 
-_SLACK = 1e-13  # of the prices' size
+_SLACK = 1e-13  # of the potentials' size
 _EPSILON = 2.0**-52  # of that size, for each arc on the way down from the root
 _DRIFT = 16  # times that size
 
@@ -35,67 +35,67 @@ Hubs = tuple[int, int]  # a range of nodes
 NO_HUBS = 0, 0
 
 
-class Tree(NamedTuple):
+class Basis(NamedTuple):
     n: int
     root: int
     links: Ints
     flow: Floats
     cost: Floats
-    price: Floats
-    anchor: Floats  # each node's price while it hangs from the root, without the penalty
+    potential: Floats
+    anchor: Floats  # each node's potential while it hangs from the root, without the penalty
 
 
 @register_jitable
-def new_tree(n: int, m: int) -> Tree:
+def new_basis(n: int, m: int) -> Basis:
     nodes = n + m + 1
-    links, price = np.empty((6, nodes), np.uint32), np.zeros(nodes + LANES)
-    return Tree(n, n + m, links, np.empty(nodes), np.empty(nodes), price, np.empty(nodes))
+    links, potential = np.empty((6, nodes), np.uint32), np.zeros(nodes + LANES)
+    return Basis(n, n + m, links, np.empty(nodes), np.empty(nodes), potential, np.empty(nodes))
 
 
 @kernel
-def plant(tree: Tree, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
+def set_artificial_basis(basis: Basis, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
     """Start with nothing delivered, from the rough potentials f and g."""
-    n, root, links = tree.n, tree.root, tree.links
+    n, root, links = basis.n, basis.root, basis.links
     for node in range(root + 1):
         links[PARENT, node], links[_LAST, node], links[_SIZE, node] = root, node, 1
         links[_NEXT, node], links[_PREVIOUS, node] = node + 1, node - 1
     links[_NEXT, root], links[_PREVIOUS, 0] = 0, root
     links[_LAST, root], links[_SIZE, root] = root - 1, root + 1
     for i in range(n):
-        tree.flow[i], tree.anchor[i] = a[i], f[i] if a[i] > 0 else -np.inf
+        basis.flow[i], basis.anchor[i] = a[i], f[i] if a[i] > 0 else -np.inf
     for j in range(root - n):
         rough = g[j] if abs(g[j]) < np.inf else 0
-        tree.flow[n + j], tree.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
+        basis.flow[n + j], basis.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
 
 
 @inlined
-def price_by_parent(tree: Tree, node: int) -> float:
-    """The price at which the node's own arc has no reduced cost."""
-    cost = tree.cost[node]
-    return tree.price[tree.links[PARENT, node]] + (cost if node < tree.n else -cost)
+def potential_by_parent(basis: Basis, node: int) -> float:
+    """The potential at which the node's own arc has no reduced cost."""
+    cost = basis.cost[node]
+    return basis.potential[basis.links[PARENT, node]] + (cost if node < basis.n else -cost)
 
 
 @kernel
-def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
-    """Recompute the prices, with `penalty` on each unit that a target takes from the root.
+def update_potentials(basis: Basis, penalty: float) -> tuple[float, float]:
+    """Recompute the potentials, with `penalty` on each unit that a target takes from the root.
 
-    Returns the slack, within which a reduced cost is rounding, and the ceiling: the greatest price
-    for which that still holds. Pivots carry prices away from zero, and past the ceiling they
-    would chase rounding for ever.
+    Returns the slack, within which a reduced cost is rounding, and the ceiling: the greatest
+    potential for which that still holds. Pivots carry potentials away from zero, and past the
+    ceiling they would chase rounding for ever.
     """
-    n, root, links, price = tree.n, tree.root, tree.links, tree.price
+    n, root, links, potential = basis.n, basis.root, basis.links, basis.potential
     depths = links[_CYCLE]
     depths[root] = 0
-    price[root] = 0
+    potential[root] = 0
     size = 0.0
     height = 0
     node = links[_NEXT, root]
     while node != root:
         parent = links[PARENT, node]
         if parent == root:
-            tree.cost[node] = tree.anchor[node] if node < n else penalty - tree.anchor[node]
-        price[node] = price_by_parent(tree, node)
-        size = max(size, abs(price[node])) if abs(price[node]) < np.inf else size
+            basis.cost[node] = basis.anchor[node] if node < n else penalty - basis.anchor[node]
+        potential[node] = potential_by_parent(basis, node)
+        size = max(size, abs(potential[node])) if abs(potential[node]) < np.inf else size
         depths[node] = depths[parent] + 1
         height = max(height, int(depths[node]))
         node = links[_NEXT, node]
@@ -103,89 +103,95 @@ def reprice(tree: Tree, penalty: float) -> tuple[float, float]:
 
 
 @kernel
-def undelivered(tree: Tree) -> float:
+def undelivered(basis: Basis) -> float:
     """The mass that the targets still take from the root."""
     mass = 0.0
-    for node in range(tree.n, tree.root):
-        mass += tree.flow[node] if tree.links[PARENT, node] == tree.root else 0
+    for node in range(basis.n, basis.root):
+        mass += basis.flow[node] if basis.links[PARENT, node] == basis.root else 0
     return mass
 
 
 @kernel
-def plan_cost(tree: Tree) -> float:
+def plan_cost(basis: Basis) -> float:
     cost = 0.0
-    for node in range(tree.root):
-        if tree.links[PARENT, node] != tree.root:
-            cost += tree.flow[node] * tree.cost[node]
+    for node in range(basis.root):
+        if basis.links[PARENT, node] != basis.root:
+            cost += basis.flow[node] * basis.cost[node]
     return cost
 
 
 @inlined
-def pivot(tree: Tree, source: int, target: int, cost: float, is_closed: bool, hubs: Hubs) -> int:
+def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, hubs: Hubs) -> int:
     """Bring in the arc between these nodes, and push flow round the cycle that it closes.
 
     Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
     cycling. Once the root `is_closed`, no flow may return to it. Returns the nodes visited.
     """
-    n, links, flow = tree.n, tree.links, tree.flow
+    n, links, flow = basis.n, basis.links, basis.flow
     up, down = np.uint32(source), np.uint32(target)
-    source_leaving, source_room, target_leaving, target_room, below = up, np.inf, down, np.inf, down
+    source_leaving, source_capacity, target_leaving, target_capacity, below = (
+        up,
+        np.inf,
+        down,
+        np.inf,
+        down,
+    )
     length = np.uint32(0)
     while up != down:
         if links[_SIZE, up] < links[_SIZE, down]:
-            if up < n and flow[up] < source_room:
-                source_leaving, source_room = up, flow[up]
+            if up < n and flow[up] < source_capacity:
+                source_leaving, source_capacity = up, flow[up]
             links[_CYCLE, length], up = 2 * up + 1, links[PARENT, up]
         else:
-            if down >= n and flow[down] <= target_room:
-                target_leaving, target_room = down, flow[down]
+            if down >= n and flow[down] <= target_capacity:
+                target_leaving, target_capacity = down, flow[down]
             links[_CYCLE, length], below, down = 2 * down, down, links[PARENT, down]
         length = np.uint32(length + 1)
-    if is_closed and up == tree.root:
-        target_leaving, target_room = below, 0.0
-    amount, source_moves = min(source_room, target_room), source_room < target_room
+    if is_closed and up == basis.root:
+        target_leaving, target_capacity = below, 0.0
+    amount, source_moves = min(source_capacity, target_capacity), source_capacity < target_capacity
 
-    reduced = cost - tree.price[source] + tree.price[target]
+    reduced = cost - basis.potential[source] + basis.potential[target]
     if source_moves:
         top, parent, leaving, shift = np.uint32(source), np.uint32(target), source_leaving, reduced
     else:
         top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
-    _push(tree, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
-    _regraft(tree, leaving, top, parent, amount, cost)
+    _push(basis, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
+    _regraft(basis, leaving, top, parent, amount, cost)
     n_hubs = hubs[1] - hubs[0]
     if n_hubs and links[_SIZE, top] > 4 * n_hubs:
-        _reprice_hubs(tree, hubs)
+        _update_hubs(basis, hubs)
         return int(length) + 2 * n_hubs
-    return int(length) + _shift_prices(tree, top, shift)
+    return int(length) + _shift_potentials(basis, top, shift)
 
 
 @inlined
-def _reprice_hubs(tree: Tree, hubs: Hubs) -> None:
-    """Climb from each hub to one that is done, or to the root, and price the way back down."""
-    (first, stop), links, price = hubs, tree.links, tree.price
+def _update_hubs(basis: Basis, hubs: Hubs) -> None:
+    """Climb from each hub to one that is done, or to the root, and update the way back down."""
+    (first, stop), links, potential = hubs, basis.links, basis.potential
     for hub in range(first, stop):
-        price[hub] = np.nan
+        potential[hub] = np.nan
     for hub in range(first, stop):
         node = hub
         height = 0
-        while node != tree.root and (not first <= node < stop or np.isnan(price[node])):
+        while node != basis.root and (not first <= node < stop or np.isnan(potential[node])):
             links[_CYCLE, height] = node
             node = int(links[PARENT, node])
             height += 1
         for at in range(height - 1, -1, -1):
-            price[links[_CYCLE, at]] = price_by_parent(tree, links[_CYCLE, at])
+            potential[links[_CYCLE, at]] = potential_by_parent(basis, links[_CYCLE, at])
 
 
 @inlined
-def _push(tree: Tree, length: int, amount: float, source_moves: bool, moved: int) -> None:
+def _push(basis: Basis, length: int, amount: float, source_moves: bool, moved: int) -> None:
     """Send `amount` round the cycle, and count `moved` nodes over from one side to the other.
 
     The cycle was listed on the way up, since following links again would wait on each load.
     """
-    links = tree.links
+    links = basis.links
     for at in range(length):
         node, is_source_side = np.uint32(links[_CYCLE, at] >> 1), links[_CYCLE, at] & 1
-        tree.flow[node] += amount * (1 - 2 * np.int64((node < tree.n) == is_source_side))
+        basis.flow[node] += amount * (1 - 2 * np.int64((node < basis.n) == is_source_side))
         size, gains = np.int64(links[_SIZE, node]), is_source_side != source_moves
         loses = (size > moved) & (not gains)  # it lies above the part that is cut off
         links[_SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
@@ -197,19 +203,19 @@ def _join(links: Ints, first: int, second: int) -> None:
 
 
 @inlined
-def _move_last(tree: Tree, node: int, old: int, new: int) -> None:
+def _move_last(basis: Basis, node: int, old: int, new: int) -> None:
     """Subtrees from `node` up that ended at `old` now end at `new`."""
-    while tree.links[_LAST, node] == old:
-        tree.links[_LAST, node] = new
-        node = tree.links[PARENT, node]
+    while basis.links[_LAST, node] == old:
+        basis.links[_LAST, node] = new
+        node = basis.links[PARENT, node]
 
 
 @inlined
-def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
+def _regraft(basis: Basis, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
     """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
-    links = tree.links
+    links = basis.links
     moved, end = np.int64(links[_SIZE, leaving]), links[_LAST, leaving]
-    _move_last(tree, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
+    _move_last(basis, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
     _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
 
     # Climb from `top`. Each node becomes its child's last child, and keeps the parts of its
@@ -221,8 +227,8 @@ def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost:
         former = links[PARENT, node]
         links[PARENT, node] = above
         links[_SIZE, node], size = size, moved - np.int64(links[_SIZE, node])
-        tree.flow[node], flow = flow, tree.flow[node]
-        tree.cost[node], cost = cost, tree.cost[node]
+        basis.flow[node], flow = flow, basis.flow[node]
+        basis.cost[node], cost = cost, basis.cost[node]
         if node == leaving:
             break
         node, above = former, node
@@ -238,24 +244,24 @@ def _regraft(tree: Tree, leaving: int, top: int, parent: int, flow: float, cost:
 
     _join(links, tail, links[_NEXT, parent])
     _join(links, parent, top)
-    _move_last(tree, parent, parent, tail)
+    _move_last(basis, parent, parent, tail)
 
 
 @inlined
-def _shift_prices(tree: Tree, top: int, shift: float) -> int:
+def _shift_potentials(basis: Basis, top: int, shift: float) -> int:
     """Shift the subtree of `top`, or the rest the other way if that is smaller. Returns how many.
 
     Following links is bound by latency, so the run is walked from both ends at once.
     """
-    links, count = tree.links, np.int64(tree.links[_SIZE, top])
+    links, count = basis.links, np.int64(basis.links[_SIZE, top])
     first, last = top, links[_LAST, top]
-    if 2 * count > tree.root:
+    if 2 * count > basis.root:
         first, last = links[_NEXT, last], links[_PREVIOUS, top]
-        count, shift = tree.root + 1 - count, -shift
+        count, shift = basis.root + 1 - count, -shift
     for _ in range(count // 2):
-        tree.price[first] += shift
-        tree.price[last] += shift
+        basis.potential[first] += shift
+        basis.potential[last] += shift
         first, last = links[_NEXT, first], links[_PREVIOUS, last]
     if count % 2:
-        tree.price[first] += shift
+        basis.potential[first] += shift
     return int(count)

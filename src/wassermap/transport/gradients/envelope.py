@@ -1,62 +1,53 @@
 """The gradient of the entropic objective in the costs: the plan itself, with no system to solve."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, exp, load, load_some, padded, store
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.row_blocks import sweep
-from wassermap.transport.problem.batch import Batch, is_small
-from wassermap.transport.slopes import Slopes, collect_small
+from wassermap.transport.costs.protocols import CostGradient, Merge
+from wassermap.transport.problem.batch import Batch, Chunk
 
 
 def add_plans(
-    batch: Batch,
-    f: Floats,
-    g: Floats,
-    reg: float,
-    factors: Floats,
-    slopes: Slopes,
-    workers: Workers,
+    batch: Batch, f: Floats, g: Floats, reg: float, factors: Floats, gradient: CostGradient
 ) -> None:
-    """Give `slopes` each item's plan times its factor. f and g are for unit mass."""
-    (n, m), mass, dtype = batch.costs.shape, batch.marginals.mass, batch.costs.dtype
-    factors = factors * mass
+    """Give `gradient` each item's plan times its factor. f and g are for unit mass."""
+    factors = factors * batch.marginals.mass
+    new_row = partial(np.empty, padded(g.shape[1]), batch.costs.dtype)
 
-    def add_items(items: Ints, arrays: tuple[Any, ...], out: Floats, slots: Ints) -> None:
-        _small(items, *arrays[:2], f, g, reg, factors, np.empty(padded(m), dtype), out, slots)
+    def small(chunk: Chunk) -> Merge | None:
+        add = partial(_add_items, chunk, f, g, reg, factors, new_row())
+        return gradient.of_items(chunk.items, chunk.matrices, add)
 
-    def add_large(t: int) -> None:
-        def add_rows(part: slice, costs: Floats, out: Floats) -> None:
-            _add_rows(costs, f[t, part], g[t], reg, factors[t], np.empty(padded(m), dtype), out)
+    def large(t: int) -> None:
+        def add(part: slice, costs: Floats, out: Floats) -> None:
+            _add_rows(costs, f[t, part], g[t], reg, factors[t], new_row(), out)
 
-        rows = batch.costs.streamed(t)
-        for merge in sweep(rows, lambda blocks: slopes.of_rows(t, blocks, add_rows), workers):
+        rows = batch.item(t, for_one_pass=True)[0]
+        for merge in rows.map_blocks(lambda blocks: gradient.of_rows(t, blocks, add)):
             merge()
 
-    if is_small(n, m):
-        collect_small(batch, add_items, slopes, workers)
-    else:
-        for t in range(len(mass)):
-            add_large(t)
+    batch.each(batch.items, small, large)
 
 
 @kernel
-def _small(
-    items: Ints, matrices: Floats, of_item: Ints, f: Floats, g: Floats, reg: float, factors: Floats,
-    row: Floats, out: Floats, slots: Ints,
+def _add_items(
+    chunk: Chunk, f: Floats, g: Floats, reg: float, factors: Floats, row: Floats, out: Floats,
+    slots: Ints,
 ) -> None:  # fmt: skip
-    for at, t in enumerate(items):
-        _add_rows(matrices[of_item[at]], f[t], g[t], reg, factors[t], row, out[slots[at]])
+    for at, t in enumerate(chunk.items):
+        costs = chunk.matrices[chunk.of_item[at]]
+        _add_rows(costs, f[t], g[t], reg, factors[t], row, out[slots[at]])
 
 
 @kernel
 def _add_rows(
     costs: Floats, f: Floats, g: Floats, reg: float, factor: float, row: Floats, out: Floats
 ) -> None:
-    """Add factor * exp((f_i + g_j - M_ij) / reg). `row` is room, of the precision to work in."""
+    """Add factor * exp((f_i + g_j - M_ij) / reg). `row` is a buffer in working precision."""
     m, inverse = costs.shape[1], 1 / reg
     for i in range(len(costs)):
         for j in range(0, m, LANES):

@@ -1,11 +1,11 @@
 """Gradients of an entropic solution, by implicit differentiation.
 
-A loss has the slope W = on_cost * M + on_plan in the plan P. With
+A loss has the gradient W = on_cost * M + on_plan in the plan P. With
 
     [[diag(a), P], [P^T, diag(b)]] [lam; mu] = [(P * W) 1; (P * W)^T 1],
 
 its gradients are lam in a, mu in b, and P * (direct + (lam_i + mu_j - W_ij) / reg) in M, where
-`direct` is the loss's slope in the cost and the objective together. Without lam, that system is
+`direct` is the loss's gradient in the cost and the objective together. Without lam, that system is
 Newton's. Since M_ij = g_j - top_i - reg * log K_ij, the kernels work on
 
     w_ij = offset_j - on_cost * log K_ij + on_plan_ij / reg,
@@ -13,12 +13,14 @@ Newton's. Since M_ij = g_j - top_i - reg * log K_ij, the kernels work on
 which is of the order of one however small reg is, and mu_j = on_cost * g_j - reg * offset_j.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints, aligned_empty, read_only
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import (
     LANES,
     full_like,
@@ -29,19 +31,21 @@ from wassermap.runtime.lanes import (
     total,
     where_less,
 )
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.row_blocks import Blocks, CostRows, sweep
+from wassermap.transport.costs.protocols import CostGradient, Merge
+from wassermap.transport.costs.row_blocks import Blocks, CostRows
+from wassermap.transport.entropic.attempt import kernel_buffer
 from wassermap.transport.entropic.c_transform import pad_potentials
 from wassermap.transport.entropic.gibbs import gibbs_row
 from wassermap.transport.entropic.large_kernel import LargeKernel
 from wassermap.transport.entropic.sinkhorn_newton import (
-    SmallKernel,
     copy_into,
     rebuild,
+    small_kernel,
     solve_hessian,
 )
-from wassermap.transport.problem.batch import Batch, is_small
-from wassermap.transport.slopes import Merge, NoSlopes, Slopes, collect_small
+from wassermap.transport.problem.batch import Batch, Chunk
+from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.marginals import constraint_of
 
 # Of the tolerance. A link that carries less mass than this is not resolved by the plan either.
 DAMPING = 0.01
@@ -50,7 +54,7 @@ _LIGHT = 0.01  # of an even share: such a column hardly counts in the residual, 
 
 
 class Adjoint(NamedTuple):
-    """One row per item: the solution, the loss's slopes in it, and the results."""
+    """One row per item: the solution, the loss's gradients in it, and the results."""
 
     reg: float
     tol: float
@@ -72,76 +76,74 @@ class _Loss(NamedTuple):
     offset: Floats
 
 
-def differentiate(batch: Batch, job: Adjoint, slopes: Slopes, workers: Workers) -> None:
-    """Fill in `job.lam` and `job.mu`, and give the gradient in the costs to `slopes`."""
-    n, m = batch.costs.shape
+def differentiate(batch: Batch, job: Adjoint, gradient: CostGradient) -> None:
+    """Fill in `job.lam` and `job.mu`, and give `gradient` that in the costs."""
     dtype = np.float32 if job.tol >= _FLOAT32_FROM else np.float64
 
-    def add_items(items: Ints, arrays: tuple[Any, ...], out: Floats, slots: Ints) -> None:
-        _small(items, *arrays, job, aligned_empty((n + 2, padded(m)), dtype), out, slots)
+    def small(chunk: Chunk) -> Merge | None:
+        add = partial(_small, chunk, job, kernel_buffer(chunk, dtype))
+        return gradient.of_items(chunk.items, chunk.matrices, add)
 
-    if is_small(n, m):
-        collect_small(batch, add_items, slopes, workers)
-    else:
-        for t in range(len(batch.marginals)):
-            _large(batch, t, job, dtype, slopes, workers)
+    batch.each(batch.items, small, lambda t: _large(batch, t, job, dtype, gradient))
 
 
 @kernel
-def _small(
-    items: Ints, matrices: Floats, of_item: Ints, all_a: Floats, all_b: Floats, of_a: Ints,
-    of_b: Ints, masses: Floats, job: Adjoint, room: Floats, out: Floats, slots: Ints,
-) -> None:  # fmt: skip
-    (_, n, m), unused = matrices.shape, out[:0].reshape(0, 0)
+def _small(chunk: Chunk, job: Adjoint, buffer: Floats, out: Floats, slots: Ints) -> None:
+    unused = out[:0].reshape(0, 0)
     unpolled = np.zeros(1)
-    for at, t in enumerate(items):
-        costs, a, b, lam = matrices[of_item[at]], all_a[of_a[t]], all_b[of_b[t]], job.lam[t]
-        g, right = pad_potentials(job.g[t]), np.zeros(padded(m))
+    for at, t in enumerate(chunk.items):
+        costs = chunk.matrices[chunk.of_item[at]]
+        a, b = constraint = constraint_of(chunk.marginals, t)
+        g = pad_potentials(job.g[t])
+        right = np.zeros(len(g))
         loss = _Loss(job.on_cost[t], _own(job.on_plan, t), _first_offset(b, job.on_cost[t]))
-        _slope_rows(costs, a, g, job.reg, loss, 0.0, lam, right, room, unused)
-        gibbs = SmallKernel(costs, room[:n], room[n:].ravel(), unpolled)
-        _settle(gibbs, a, b, g, job.reg, job.tol, loss, right)
+        _gradient_rows(costs, a, g, job.reg, loss, 0.0, job.lam[t], right, buffer, unused)
+        _solve_offset(small_kernel(costs, buffer, unpolled), constraint, g, job, loss, right)
+        sent = a * chunk.marginals.mass[t]
         own = out[slots[at]] if len(out) else unused
-        _slope_rows(costs, a * masses[t], g, job.reg, loss, job.direct[t], lam, right, room, own)
+        _gradient_rows(costs, sent, g, job.reg, loss, job.direct[t], job.lam[t], right, buffer, own)
         _set_mu(job, t, loss.offset)
-        if job.needs_mu and b.min() < _LIGHT / m:
+        if job.needs_mu and b.min() < _LIGHT / len(b):
             _redo_light(costs, loss.on_plan, b, job, t)
 
 
-def _large(
-    batch: Batch, t: int, job: Adjoint, dtype: Any, slopes: Slopes, workers: Workers
-) -> None:
-    costs, (a, b) = batch.costs.single(t, workers), batch.marginals.item(t)
-    g, lam, on_plan = pad_potentials(job.g[t]), job.lam[t], _own(job.on_plan, t)
+def _large(batch: Batch, t: int, job: Adjoint, dtype: Any, gradient: CostGradient) -> None:
+    costs, constraint = batch.item(t)
+    a, b = constraint
+    g = pad_potentials(job.g[t])
+    on_plan = _own(job.on_plan, t)
     loss = _Loss(job.on_cost[t], on_plan, _first_offset(b, job.on_cost[t]))
 
     def over(
-        rows: CostRows, a: Floats, g: Floats, loss: _Loss, direct: float, lam: Floats, to: Slopes
-    ) -> Floats:
+        rows: CostRows, a: Floats, g: Floats, loss: _Loss, direct: float, lam: Floats,
+        to: CostGradient,
+    ) -> Floats:  # fmt: skip
         def work(blocks: Blocks) -> tuple[Merge, Floats]:
-            sums, room = np.zeros(len(g)), aligned_empty((1, len(g)), dtype)
+            sums = np.zeros(len(g))
+            row = aligned_empty((1, len(g)), dtype)
 
-            def add_rows(part: slice, block: Floats, out: Floats) -> None:
+            def add(part: slice, block: Floats, out: Floats) -> None:
                 own = loss._replace(on_plan=loss.on_plan[part])
-                _slope_rows(block, a[part], g, job.reg, own, direct, lam[part], sums, room, out)
+                _gradient_rows(block, a[part], g, job.reg, own, direct, lam[part], sums, row, out)
 
-            return to.of_rows(t, blocks, add_rows), sums
+            return to.of_rows(t, blocks, add), sums
 
         column_sums = np.zeros(len(g))
-        for merge, sums in sweep(rows, work, workers):
+        for merge, sums in rows.map_blocks(work):
             merge()
             column_sums += sums
         return column_sums
 
-    right = over(costs, a, g, loss, 0.0, lam, NoSlopes())
-    _settle(LargeKernel(costs, dtype, workers, None), a, b, g, job.reg, job.tol, loss, right)
-    over(costs, a * batch.marginals.mass[t], g, loss, job.direct[t], lam, slopes)
+    right = over(costs, a, g, loss, 0.0, job.lam[t], CostGradient())
+    _solve_offset(LargeKernel(costs, dtype), constraint, g, job, loss, right)
+    over(costs, a * batch.marginals.mass[t], g, loss, job.direct[t], job.lam[t], gradient)
     _set_mu(job, t, loss.offset)
     if job.needs_mu and len(light := np.flatnonzero(b < _LIGHT / len(b))):
-        turned = read_only(np.ascontiguousarray(on_plan.T[light])) if len(on_plan) else on_plan
-        f, mu = pad_potentials(job.f[t]), np.empty(len(light))
-        loss = _Loss(loss.on_cost, turned, _row_offset(job, t))
-        over(costs.columns(light), b[light], f, loss, 0.0, mu, NoSlopes())
+        transposed = read_only(np.ascontiguousarray(on_plan.T[light])) if len(on_plan) else on_plan
+        loss = _Loss(loss.on_cost, transposed, _row_offset(job, t))
+        f = pad_potentials(job.f[t])
+        mu = np.empty(len(light))
+        over(costs.columns(light), b[light], f, loss, 0.0, mu, CostGradient())
         job.mu[t, light] = mu
 
 
@@ -179,18 +181,21 @@ def _set_mu(job: Adjoint, t: int, offset: Floats) -> None:
 
 
 @register_jitable(error_model="numpy")
-def _settle(
-    gibbs: Any, a: Floats, b: Floats, g: Floats, reg: float, tol: float, loss: _Loss, right: Floats
+def _solve_offset(
+    gibbs: Any, constraint: Constraint, g: Floats, job: Adjoint, loss: _Loss, right: Floats
 ) -> None:
-    """Move the offset until the slopes' column sums, which start as `right`, vanish."""
-    size, offset = np.abs(right).sum(), loss.offset
-    goal = tol * max(size, abs(loss.on_cost))
+    """Move the offset until the gradient's column sums, which start as `right`, vanish."""
+    size = np.abs(right).sum()
+    goal = job.tol * max(size, abs(loss.on_cost))
     if size > goal:
-        weights = np.zeros(len(g))
-        copy_into(weights, b)
-        rebuild(gibbs, g, weights, reg, DAMPING * tol)
+        b = np.zeros(len(g))
+        copy_into(b, constraint.b)
+        ridge = DAMPING * job.tol
+        rebuild(gibbs, g, b, job.reg, ridge)
         # At unit size, a tiny or a huge loss cannot leave the range of float32.
-        offset += size * solve_hessian(gibbs, a, weights, right / size, DAMPING * tol, goal / size)
+        step = solve_hessian(gibbs, Constraint(constraint.a, b), right / size, ridge, goal / size)
+        offset = loss.offset
+        offset += size * step
 
 
 @kernel
@@ -198,26 +203,26 @@ def _redo_light(costs: Floats, on_plan: Floats, b: Floats, job: Adjoint, t: int)
     f, n = pad_potentials(job.f[t]), len(costs)
     column, on_column = np.empty((1, n), costs.dtype), np.empty((1, n), costs.dtype)
     unused = np.empty((0, 0), costs.dtype)
-    loss, room = _Loss(job.on_cost[t], on_column, _row_offset(job, t)), np.zeros((2, len(f)))
+    loss, buffer = _Loss(job.on_cost[t], on_column, _row_offset(job, t)), np.zeros((2, len(f)))
     for j in range(len(b)):
         if b[j] < _LIGHT / len(b):
             for i in range(n):
                 column[0, i], on_column[0, i] = costs[i, j], on_plan[i, j] if len(on_plan) else 0
             own, mu = b[j : j + 1], job.mu[t, j : j + 1]
-            _slope_rows(column, own, f, job.reg, loss, 0.0, mu, room[1], room, unused)
+            _gradient_rows(column, own, f, job.reg, loss, 0.0, mu, buffer[1], buffer, unused)
 
 
 @kernel
-def _slope_rows(
+def _gradient_rows(
     costs: Floats, a: Floats, g: Floats, reg: float, loss: _Loss, direct: float, lam: Floats,
-    column_sums: Floats, room: Floats, out: Floats,
+    column_sums: Floats, buffer: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    """The slopes P_ij * (direct + mean_i - w_ij), where mean_i is row i's mean of w under P.
+    """The gradients P_ij * (direct + mean_i - w_ij), where mean_i is row i's mean of w under P.
 
-    Sets lam, and adds the slopes to `column_sums` and, unless that is empty, to `out`.
+    Sets lam, and adds the gradients to `column_sums` and, unless that is empty, to `out`.
     """
     on_cost, on_plan, offset = loss
-    m, row, w, inverse = costs.shape[1], room[0], np.empty(len(g)), 1 / reg
+    m, row, w, inverse = costs.shape[1], buffer[0], np.empty(len(g)), 1 / reg
     for i in range(len(costs)):
         top, row_sum, moment = gibbs_row(costs, i, g, reg, row), full_like(g, 0), full_like(g, 0)
         for j in range(0, m, LANES):
@@ -234,8 +239,8 @@ def _slope_rows(
         mean, scale = total(moment) / total(row_sum), a[i] / total(row_sum)
         lam[i] = reg * mean - on_cost * top
         for j in range(0, m, LANES):
-            slope = load(row, j) * (scale * (direct + mean - load(w, j)))
-            store(column_sums, j, load(column_sums, j) + slope)
-            store(w, j, slope)
+            gradient = load(row, j) * (scale * (direct + mean - load(w, j)))
+            store(column_sums, j, load(column_sums, j) + gradient)
+            store(w, j, gradient)
         for j in range(m if len(out) else 0):
             out[i, j] += w[j]

@@ -8,20 +8,21 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import ConvergenceError, InputError
+from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import padded
-from wassermap.runtime.threads import inlined, kernel
-from wassermap.transport.exact.basis import new_tree, plan_cost
+from wassermap.transport.exact.basis import new_basis, plan_cost
 from wassermap.transport.exact.network_simplex import solve_matrix
 from wassermap.transport.front_doors import solve, solve_sample
 from wassermap.transport.pairwise.bins import Bins
 from wassermap.transport.pairwise.histogram_rows import Rows, csr_parts, row_of, unit_rows
 from wassermap.transport.pairwise.pair_solver import Solver
 from wassermap.transport.problem.batch import INFEASIBLE, is_small
-from wassermap.transport.problem.marginals import ROUNDING
+from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.solver_options import UNLIMITED
+from wassermap.transport.problem.weights import ROUNDING
 
 MOST_P = 16
 MOST_FILLED_BINS = 10_000  # of a row, unless its costs can be computed as they are needed
@@ -29,8 +30,6 @@ _TABLE_UP_TO = 2048  # bins
 _BATCH_ENTRIES = 2**19
 _ROUNDING = ROUNDING[8][0]  # of the mass
 _METRIC_FOR_P = {1.0: "euclidean", 2.0: "sqeuclidean"}
-
-register_jitable(is_small)
 
 
 class _Ground(NamedTuple):
@@ -44,7 +43,7 @@ class _Ground(NamedTuple):
 
 
 class _Sides(NamedTuple):
-    """Room for one pair: the bins and the weights of its sources, and of its targets."""
+    """A buffer for one pair: the bins and the weights of its sources, and of its targets."""
 
     bins: Ints
     weights: Floats
@@ -98,7 +97,7 @@ class GeneralSolver(Solver):
         for t in np.flatnonzero(np.isnan(costs)):
             by_size[padded(int(sizes[t, 0])), padded(int(sizes[t, 1]))].append(t)
         for (n, m), left in by_size.items():
-            at_once = max(_BATCH_ENTRIES // (n * m), 1) if is_small(n, m) else 1
+            at_once = max(_BATCH_ENTRIES // (n * m), 1) if is_small(n, m, False) else 1
             for batch in np.split(left, range(at_once, len(left), at_once)):
                 bins = np.zeros((len(batch), 2, max(n, m) + 1), np.uint32)
                 weights = np.zeros(bins.shape)
@@ -112,7 +111,7 @@ class GeneralSolver(Solver):
         masses = weights.sum(axis=2)
         a, b = weights[:, 0, :n] / masses[:, :1], weights[:, 1, :m] / masses[:, 1:]
         try:
-            if self._metric and not is_small(n, m):
+            if self._metric and not is_small(n, m, False):
                 x, y = self._ground.axes.T[bins[:, 0, :n]], self._ground.axes.T[bins[:, 1, :m]]
                 result = solve_sample(x, y, a, b, metric=self._metric, reg=self._reg, n_jobs=1)
             else:
@@ -157,20 +156,19 @@ def _solve_pairs(
     ground: _Ground, is_exact: bool, sides: _Sides, sizes: Ints, out: Floats,
 ) -> None:  # fmt: skip
     """Set each pair's `sizes`, and its cost if the problem is exact and small."""
-    room = np.empty(0)
+    buffer = np.empty(0)
     for t in range(len(out)):
         n, m = _list_sides(a, b, of_a[t], of_b[t], ground, sides)
         sizes[t, 0], sizes[t, 1] = n, m
         if n == 0 or m == 0:
             out[t] = 0
-        elif is_exact and is_small(n, m):
-            room = room if len(room) >= n * m else np.empty(2 * n * m)
-            costs, tree = room[: n * m].reshape(n, m), new_tree(n, m)
+        elif is_exact and is_small(n, m, True):
+            buffer = buffer if len(buffer) >= n * m else np.empty(2 * n * m)
+            costs, basis = buffer[: n * m].reshape(n, m), new_basis(n, m)
             _fill_costs(ground, sides.bins[0], sides.bins[1], costs)
-            sent, taken = sides.weights[0][:n], sides.weights[1][:m]
-            rounding = _ROUNDING + 1e-16 * (n + m)
-            status = solve_matrix(costs, sent, taken, tree, rounding, 2**62)[0]
-            out[t] = np.inf if status == INFEASIBLE else plan_cost(tree)
+            constraint = Constraint(sides.weights[0][:n], sides.weights[1][:m])
+            status = solve_matrix(costs, constraint, basis, _ROUNDING, UNLIMITED)[0]
+            out[t] = np.inf if status == INFEASIBLE else plan_cost(basis)
 
 
 @kernel

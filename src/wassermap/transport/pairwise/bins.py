@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.parameters import as_number
-from wassermap.runtime.threads import kernel
-from wassermap.transport.problem.marginals import Shape, place, real_array
+from wassermap.runtime.compiler import kernel
+from wassermap.transport.arguments import Shape, check_entries, real_array
 
 _ROUNDING = 1e-14  # of a cost
 _MOST_BINS_FOR_TRIANGLES = 2048  # the check's time grows with their cube
@@ -96,12 +96,8 @@ def _checked_cost(given: Any, sizes: Shape, p: float) -> Floats:
         raise InputError(
             f"cost must have the shape {sizes}, one row and one column per bin, not {cost.shape}."
         )
-    if not (usable := cost > -np.inf if p == 1 else cost >= 0).all():
-        flat = int(np.argmin(usable))
-        raise InputError(
-            f"{place('cost', sizes, flat)} is {cost.flat[flat]}. Costs must be numbers, or inf to "
-            "forbid a move, and may be negative only with p=1."
-        )
+    rule = "Costs must be numbers, or inf to forbid a move, and may be negative only with p=1."
+    check_entries("cost", cost, cost > -np.inf if p == 1 else cost >= 0, rule)
     return cost
 
 
@@ -112,12 +108,7 @@ def _checked_positions(given: Any, size: int) -> Floats:
             f"positions must have the shape ({size},) or ({size}, dimensions), one per bin, "
             f"not {positions.shape}."
         )
-    if not (usable := np.isfinite(positions)).all():
-        flat = int(np.argmin(usable))
-        raise InputError(
-            f"{place('positions', positions.shape, flat)} is {positions.flat[flat]}. "
-            "Positions must be finite."
-        )
+    check_entries("positions", positions, np.isfinite(positions), "Positions must be finite.")
     return positions.reshape(size, -1)
 
 

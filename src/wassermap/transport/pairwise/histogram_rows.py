@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from wassermap.errors import InputError
-from wassermap.transport.problem.marginals import real_array
+from wassermap.transport.arguments import real_array
+from wassermap.transport.problem.weights import is_mass, is_weight
 
 Rows = Any  # one histogram a row: a 2-D array, or a CSR array with sorted indices
 
@@ -48,8 +49,8 @@ def unit_rows(rows: Rows, name: str, keep_empty_bins: bool) -> Rows:
             rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
         values, starts = rows.data, rows.indptr
 
-    if len(values) and not 0 <= values.min() <= values.max() < np.inf:
-        at = int(np.argmin((values >= 0) & (values < np.inf)))
+    if len(values) and not (is_weight(values.min()) and is_weight(values.max())):
+        at = int(np.argmin(is_weight(values)))
         row = int(np.searchsorted(starts, at, "right")) - 1
         column = at - starts[row] if keep_empty_bins else rows.indices[at]
         raise InputError(
@@ -58,7 +59,7 @@ def unit_rows(rows: Rows, name: str, keep_empty_bins: bool) -> Rows:
         )
     with np.errstate(over="ignore"):
         masses = rows.sum(axis=1)
-    if not (usable := (masses > 0) & (masses < np.inf)).all():
+    if not (usable := is_mass(masses)).all():
         row = int(np.argmin(usable))
         raise InputError(
             f"A histogram's mass must be positive and finite, but {row_of(name, row)} sums to "

@@ -14,12 +14,12 @@ from joblib.parallel import ThreadingBackend, effective_n_jobs, get_active_backe
 from scipy import sparse
 
 from wassermap.arrays import Floats
-from wassermap.runtime.threads import Errand, Workers
-from wassermap.transport.dispatch import checked_reg
+from wassermap.runtime.threads import CancelScope, Workers
 from wassermap.transport.pairwise.bins import check_bins
 from wassermap.transport.pairwise.choice import solver_for
 from wassermap.transport.pairwise.histogram_rows import Rows, as_rows
 from wassermap.transport.pairwise.pair_solver import Solver
+from wassermap.transport.problem.solver_options import checked_reg
 
 Block = tuple[int, int]  # its row and its column among the blocks
 
@@ -138,10 +138,10 @@ class Job:
         )
         # A cluster may grow, so its size is asked anew for each wave of blocks.
         while wave := list(islice(waiting, _BLOCKS_PER_WORKER * max(effective_n_jobs(-1), count))):
-            errand, tasks = Errand(), map(self._task, wave)
-            finished = parallel(joblib.delayed(partial(errand.run, task))() for task in tasks)
+            scope, tasks = CancelScope(), map(self._task, wave)
+            finished = parallel(joblib.delayed(partial(scope.run, task))() for task in tasks)
             try:
-                with errand:
+                with scope:
                     for result in finished:
                         take(*result)
             except BaseException as error:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from wassermap.arrays import Floats, Ints, aligned_empty
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, full_like, load, maximum, store
-from wassermap.runtime.threads import kernel
 from wassermap.transport.pairwise.histogram_rows import Rows, csr_parts, unit_rows
 from wassermap.transport.pairwise.pair_solver import Solver
-from wassermap.transport.problem.marginals import ROUNDING
-from wassermap.transport.quantiles import quantile_distance
+from wassermap.transport.problem.weights import ROUNDING
+from wassermap.transport.quantiles import accumulate, quantile_distance
 
 _ROUNDING = ROUNDING[8][0]  # of a distribution function
 
@@ -58,7 +58,7 @@ class QuantileSolver(Solver):
     def prepare(self, rows: Rows, name: str) -> Rows:
         rows = unit_rows(rows, name, keep_empty_bins=False)[:, self._order]
         rows.sort_indices()
-        _accumulate(*csr_parts(rows))
+        _accumulate_rows(*csr_parts(rows))
         return rows
 
     def pairs(self, a: Rows, of_a: Ints, b: Rows, of_b: Ints) -> Floats:
@@ -74,10 +74,10 @@ class QuantileSolver(Solver):
 @kernel
 def _to_strips(shares: Floats, order: Ints, widths: Floats) -> None:
     for row in shares:
-        own, below = row.copy(), 0.0
+        below = row[order]
+        accumulate(below)
         for at in range(len(row)):
-            below += own[order[at]]
-            row[at] = below * widths[at]
+            row[at] = below[at] * widths[at]
 
 
 @kernel
@@ -117,15 +117,9 @@ def _all_areas(a: Floats, b: Floats, upper_only: bool, tile: Floats, out: Floats
 
 
 @kernel
-def _accumulate(starts: Ints, bins: Ints, shares: Floats) -> None:
-    """Turn shares into distribution functions. Integer sums let no rounding build up."""
+def _accumulate_rows(starts: Ints, bins: Ints, shares: Floats) -> None:
     for row in range(len(starts) - 1):
-        own, running = shares[starts[row] : starts[row + 1]], np.int64(0)
-        for at in range(len(own)):
-            running += np.int64(own[at] * 2.0**62)
-            own[at] = running
-        for at in range(len(own)):
-            own[at] /= running
+        accumulate(shares[starts[row] : starts[row + 1]])
 
 
 @kernel

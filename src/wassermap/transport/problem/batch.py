@@ -1,27 +1,33 @@
-"""What both solvers share: a batch of problems, and the arrays that their answers go into."""
+"""A batch of problems, the choice between its two paths, and the arrays that solvers fill in."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints
 from wassermap.runtime.threads import Workers
-from wassermap.transport.costs.clouds import Costs
-from wassermap.transport.problem.marginals import Marginals, check_marginals
+from wassermap.transport.arguments import Shape
+from wassermap.transport.costs.protocols import Costs, Merge
+from wassermap.transport.costs.row_blocks import CostRows
+from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.marginals import Marginals, check_marginals, constraint_of
 
-FLAWED, FORBIDDEN, INFEASIBLE, STOPPED = 1, 2, 3, 4  # an item's status; zero is a finished solve
-_SMALL = 2**17  # entries
-_CHUNK = 2**17  # entries
+INVALID, FORBIDDEN, INFEASIBLE, STOPPED = 1, 2, 3, 4  # an item's status; zero is a finished solve
+_SMALL = 2**17  # entries, of an item or of a chunk
+_LONGEST_SIDE = 4096  # bins on a side: past that, each pivot would scan too many
+_CHUNKS_AT_ONCE = 256
 
 
-def is_small(n: int, m: int) -> bool:
+@register_jitable
+def is_small(n: int, m: int, is_exact: bool) -> bool:
     """A small problem is solved by one compiled call on one thread, and a large one by all."""
-    return n * m <= _SMALL
+    return n * m <= _SMALL and not (is_exact and max(n, m) > _LONGEST_SIDE)
 
 
-class Answers(NamedTuple):
+class Solutions(NamedTuple):
     """One row per item, for unit mass."""
 
     f: Floats
@@ -33,41 +39,53 @@ class Answers(NamedTuple):
     status: Ints
 
     @classmethod
-    def blank(cls, count: int, n: int, m: int) -> "Answers":
-        figures, counts = np.zeros((3, count)), np.zeros((2, count), np.int64)
+    def blank(cls, count: int, n: int, m: int) -> "Solutions":
+        figures = np.zeros((3, count))
+        counts = np.zeros((2, count), np.int64)
         return cls(np.empty((count, n)), np.empty((count, m)), *figures, *counts)
 
 
-@dataclass(frozen=True)
-class Batch:
-    costs: Costs
+class Chunk(NamedTuple):
+    """Some small items for one compiled call. Item `items[at]` has `matrices[of_item[at]]`."""
+
+    items: Ints
+    matrices: Floats
+    of_item: Ints
     marginals: Marginals
 
-    @classmethod
-    def of(cls, costs: Costs, a: Any, b: Any) -> "Batch":
-        marginals = check_marginals(a, b, *costs.shape, costs.input_batches)
-        costs.arrange(marginals.batch)
-        return cls(costs, marginals)
 
-    @property
-    def rounding(self) -> float:
-        """The share of the mass that a simplex may leave undelivered: its pivots round too."""
-        return self.marginals.rounding + 1e-16 * sum(self.costs.shape)
+class Batch:
+    def __init__(self, costs: Costs, a: Any, b: Any, n_jobs: int | None) -> None:
+        self.marginals, self.shape = check_marginals(a, b, *costs.shape, costs.input_batches)
+        self.items = np.arange(len(self.marginals.mass))
+        self.workers = Workers(n_jobs)
+        self.costs = costs
+        costs.arrange(self.shape)
 
-    @property
-    def chunk_size(self) -> int:
-        """How many small items a thread takes at a time."""
+    def item(self, t: int, *, for_one_pass: bool = False) -> tuple[CostRows, Constraint]:
+        return self.costs.rows(t, self.workers, for_one_pass), constraint_of(self.marginals, t)
+
+    def each(
+        self, items: Ints, small: Callable[[Chunk], Merge | None], large: Callable[[int], object],
+        *, is_exact: bool = False,
+    ) -> None:  # fmt: skip
+        """Give small items to the threads in chunks, or else large ones to this thread in turn."""
         n, m = self.costs.shape
-        return max(_CHUNK // (n * m + 1000), 1)
+        if not is_small(n, m, is_exact):
+            for t in items:
+                large(t)
+            return
 
-    def arrays(self, items: Ints) -> tuple[Floats, Ints, Floats, Floats, Ints, Ints, Floats]:
-        """The input as the kernels for small problems take it."""
-        w = self.marginals
-        return *self.costs.stack(items), w.a, w.b, w.of_a, w.of_b, w.mass
+        def work(some: Ints) -> Merge | None:
+            return small(Chunk(some, *self.costs.stack(some), self.marginals))
 
-    def in_chunks(self, items: Ints, work: Callable[[Ints], None], workers: Workers) -> None:
-        size = self.chunk_size
-        if len(items) <= size:
-            work(items)
-        else:
-            workers.over(len(items), size, lambda start, stop: work(items[start:stop]))
+        size = max(_SMALL // (n * m + 1000), 1)
+        chunks = [items[at : at + size] for at in range(0, len(items), size)]
+        for merge in self.workers.in_waves(work, chunks, _CHUNKS_AT_ONCE):
+            if merge:
+                merge()
+
+
+def per_item(batch: Shape, make: Callable[[int], Any]) -> Any:
+    """An array of objects in the batch's shape, or the one object."""
+    return np.fromiter(map(make, range(math.prod(batch))), object).reshape(batch)[()]

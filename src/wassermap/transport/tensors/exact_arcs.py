@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from wassermap.transport.tensors.point_distances import prepared, slope_of
+from wassermap.transport.tensors.point_distances import gradient_of, prepared
 from wassermap.transport.tensors.tensor_inputs import Problem
 
 
@@ -30,15 +30,15 @@ def sparse_plan(problem: Problem, state: Tensor) -> Tensor:
 def gradients(problem: Problem, state: Tensor, direct: Tensor) -> tuple[Tensor, ...]:
     """As `Gradients.in_costs`."""
     (items, sources, targets, amounts), (n, m) = _arcs(problem, state), problem.shape
-    slopes = amounts * direct[items]
+    gradients = amounts * direct[items]
     if problem.second is None:
         own = problem.first.shape[:-2]
         matrices = problem.flat(torch.arange(math.prod(own), device=items.device).view(own), 0)
         entries = (matrices[items] * n + sources) * m + targets
-        total = problem.first.new_zeros(problem.first.numel()).index_add_(0, entries, slopes)
+        total = problem.first.new_zeros(problem.first.numel()).index_add_(0, entries, gradients)
         return (total.view(problem.first.shape),)
     x, y = prepared(problem)
-    pulls = slopes[:, None] * slope_of(x[items, sources] - y[items, targets], problem.metric)
+    pulls = gradients[:, None] * gradient_of(x[items, sources] - y[items, targets], problem.metric)
     in_x, in_y = x.new_zeros(x.shape), y.new_zeros(y.shape)
     in_x.flatten(0, 1).index_add_(0, items * n + sources, pulls)
     in_y.flatten(0, 1).index_add_(0, items * m + targets, -pulls)

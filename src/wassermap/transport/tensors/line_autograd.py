@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wassermap.transport.problem.marginals import ROUNDING
-from wassermap.transport.quantiles import SLIVER, wasserstein_1d
+from wassermap.transport.problem.weights import ROUNDING
+from wassermap.transport.quantiles import SLIVER, line_distance
 from wassermap.transport.tensors import on_device
 from wassermap.transport.tensors.tensor_inputs import as_array, as_tensors, broadcast, weights_match
 from wassermap.transport.tensors.unit_weights import shares
 
 
-def line_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) -> Tensor:
+def tensor_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) -> Tensor:
     tensors, dtype = as_tensors({"x": x, "y": y}, a, b)
     x, y, a, b = tensors
     is_tracked = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
@@ -23,8 +23,8 @@ def line_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) 
     if is_formed and (is_tracked or on_device.serves(x.device)):
         # Sums of many weights need float64, which Apple's devices lack.
         precise = x.new_empty((), dtype=torch.float32 if x.is_mps else torch.float64)
-        unit_a, unit_b, mass, is_sound = shares(a, b, (x.shape[-1], y.shape[-1]), precise)
-        if is_sound & x.isfinite().all() & y.isfinite().all():
+        unit_a, unit_b, mass, is_valid = shares(a, b, (x.shape[-1], y.shape[-1]), precise)
+        if is_valid & x.isfinite().all() & y.isfinite().all():
             sources = _ascending(x, None if a is None else unit_a, precise)
             targets = _ascending(y, None if b is None else unit_b, precise)
             size = min(side.dtype.itemsize for side in (a, b, precise) if side is not None)
@@ -37,7 +37,8 @@ def line_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) 
 def _on_cpu(tensors: list[Any], p: float, n_jobs: int | None) -> Tensor:
     """The faster way when no gradient is needed, and the one that names a fault."""
     n_jobs = torch.get_num_threads() if n_jobs is None else n_jobs
-    return torch.as_tensor(wasserstein_1d(*map(as_array, tensors), p=p, n_jobs=n_jobs))
+    x, y, a, b = map(as_array, tensors)
+    return torch.as_tensor(line_distance(x, y, a, b, p, n_jobs))
 
 
 def _order(values: Tensor, has_runs: bool = False) -> Tensor:
@@ -87,7 +88,7 @@ def _distance(
     widest = (gaps * is_real).amax(-1)
     if p == torch.inf:
         return widest
-    # Powers of the gaps themselves could overflow, and the root has no slope at zero.
+    # Powers of the gaps themselves could overflow, and the root has no gradient at zero.
     unit = torch.where(widest > 0, widest, 1).detach()
     power = (masses * (gaps / unit[..., None]).clamp(max=1e30 ** (1 / p)) ** p).sum(-1)
     return torch.where(widest > 0, unit * torch.where(widest > 0, power, 1) ** (1 / p), 0)

@@ -8,15 +8,18 @@ import torch
 from torch import Tensor
 
 from wassermap.arrays import Floats, read_only
+from wassermap.runtime.compiler import kernel
 from wassermap.runtime.process import single_blas_thread
-from wassermap.runtime.threads import Workers, kernel
-from wassermap.transport.costs.clouds import Costs, MatrixCosts, PointCosts
-from wassermap.transport.dispatch import Options, find_solution
-from wassermap.transport.entropic.plans import EntropicPlans, ExactPlans
+from wassermap.transport.costs.clouds import PointCosts
+from wassermap.transport.costs.dense import MatrixCosts
+from wassermap.transport.costs.protocols import CostGradient, Costs
+from wassermap.transport.dispatch import solve_batch
+from wassermap.transport.entropic.plans import EntropicPlans
+from wassermap.transport.exact.flows import ExactPlans
 from wassermap.transport.gradients.envelope import add_plans
 from wassermap.transport.gradients.implicit import Adjoint, differentiate
 from wassermap.transport.problem.batch import Batch
-from wassermap.transport.slopes import MatrixSlopes, NoSlopes, PointSlopes, Slopes
+from wassermap.transport.problem.solver_options import Options
 from wassermap.transport.tensors.tensor_inputs import (
     Gradients,
     Outputs,
@@ -29,56 +32,53 @@ from wassermap.transport.tensors.tensor_inputs import (
 def solve(problem: Problem) -> Outputs:
     options = Options(problem.reg, problem.tol, problem.budget, _threads(problem))
     costs, weights = _costs(problem), (as_array(problem.a), as_array(problem.b))
-    batch, answers, converged, plans = find_solution(costs, *weights, options, False)
+    batch, solutions, converged, plans = solve_batch(costs, *weights, options, False)
     if isinstance(plans, ExactPlans):
         sources, targets, amounts = plans.flows
         state = torch.from_numpy(np.stack([sources, targets, amounts * plans.mass[:, None]], 1))
     else:
         layers = np.empty((len(converged), 2, sum(costs.shape)), costs.dtype)
-        unit_f = answers.f - problem.reg * np.log(batch.marginals.mass)[:, None]
-        _split(unit_f, answers.g, problem.reg, layers)
+        unit_f = solutions.f - problem.reg * np.log(batch.marginals.mass)[:, None]
+        _split(unit_f, solutions.g, problem.reg, layers)
         state = _like(layers, problem.first)
 
     def shaped(values: Any) -> Tensor:
-        return _like(values.reshape(batch.marginals.batch + values.shape[1:]), problem.first)
+        return _like(values.reshape(batch.shape + values.shape[1:]), problem.first)
 
     by_numba = torch.ones((), dtype=torch.bool, device="cpu")
-    figures = answers.cost, answers.objective, answers.f, answers.g, converged, answers.error
-    return Outputs._make([*map(shaped, (*figures, answers.n_iter)), state, by_numba])
+    figures = (
+        solutions.cost,
+        solutions.objective,
+        solutions.f,
+        solutions.g,
+        converged,
+        solutions.error,
+    )
+    return Outputs._make([*map(shaped, (*figures, solutions.n_iter)), state, by_numba])
 
 
 def plan(problem: Problem, state: Tensor) -> Tensor:
-    g, workers = _potentials(problem, state)[1], Workers(_threads(problem))
-    return _like(EntropicPlans(_batch(problem), g, problem.reg, workers).dense(), problem.first)
+    g = _potentials(problem, state)[1]
+    return _like(EntropicPlans(_batch(problem), g, problem.reg).dense(), problem.first)
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     batch, (f, g) = _batch(problem), _potentials(problem, state)
-    costs, workers = batch.costs, Workers(_threads(problem))
-    slopes: Slopes
-    if not upstream.needs_costs:
-        slopes, in_costs = NoSlopes(), []
-    elif isinstance(costs, PointCosts):
-        slopes = PointSlopes(costs, len(f), problem.first.shape[-1])
-        in_costs = [slopes.in_x, slopes.in_y]
-    else:
-        slopes = MatrixSlopes(tuple(problem.first.shape), batch.marginals.batch, costs.dtype)
-        in_costs = [slopes.in_matrices]
-
+    gradient = batch.costs.gradient(batch.shape) if upstream.needs_costs else CostGradient()
     direct, lam, mu = as_array(upstream.direct).astype(float), np.zeros(f.shape), np.zeros(g.shape)
-    with single_blas_thread() if isinstance(costs, PointCosts) else nullcontext():
+    with single_blas_thread() if problem.second is not None else nullcontext():
         if upstream.on_cost is None and upstream.on_plan is None:
-            add_plans(batch, f, g, problem.reg, direct, slopes, workers)
+            add_plans(batch, f, g, problem.reg, direct, gradient)
         else:
             on_cost = np.zeros(len(f)) if upstream.on_cost is None else as_array(upstream.on_cost)
             on_plan = (
                 np.empty((0, 0, 0)) if upstream.on_plan is None else as_array(upstream.on_plan)
             )
-            on_plan = read_only(np.ascontiguousarray(on_plan, costs.dtype))
+            on_plan = read_only(np.ascontiguousarray(on_plan, batch.costs.dtype))
             loss = direct, on_cost.astype(float), on_plan, upstream.needs_mu
             job = Adjoint(problem.reg, problem.tol, f, g, *loss, lam, mu)
-            differentiate(batch, job, slopes, workers)
-    in_a, in_b, *in_tensors = (_like(part, problem.first) for part in (lam, mu, *in_costs))
+            differentiate(batch, job, gradient)
+    in_a, in_b, *in_tensors = (_like(part, problem.first) for part in (lam, mu, *gradient.arrays))
     return Gradients(in_a, in_b, tuple(in_tensors))
 
 
@@ -93,7 +93,7 @@ def _costs(problem: Problem) -> Costs:
 
 
 def _batch(problem: Problem) -> Batch:
-    return Batch.of(_costs(problem), as_array(problem.a), as_array(problem.b))
+    return Batch(_costs(problem), as_array(problem.a), as_array(problem.b), _threads(problem))
 
 
 def _potentials(problem: Problem, state: Tensor) -> list[Any]:

@@ -15,15 +15,13 @@ import torch
 from torch import Tensor
 
 from wassermap.transport.costs.clouds import MOST_PAIRS
-from wassermap.transport.costs.distances import METRICS
-from wassermap.transport.dispatch import warn_of_stop
+from wassermap.transport.costs.distances import METRICS, pull_back
+from wassermap.transport.dispatch import report_unconverged
 from wassermap.transport.entropic.step_rule import AIM, most_cg_steps
 from wassermap.transport.gradients.implicit import DAMPING
-from wassermap.transport.problem.marginals import ROUNDING
-from wassermap.transport.slopes import pull_back
+from wassermap.transport.problem.weights import ROUNDING
 from wassermap.transport.tensors import on_cpu
-from wassermap.transport.tensors.device import masked_loop as steps
-from wassermap.transport.tensors.device import passes, products
+from wassermap.transport.tensors.device import masked_loop, passes, products
 from wassermap.transport.tensors.point_distances import prepared
 from wassermap.transport.tensors.tensor_inputs import Gradients, Outputs, Problem, Upstream
 from wassermap.transport.tensors.unit_weights import unit_weights
@@ -42,12 +40,12 @@ def kernels_for(device: torch.device) -> ModuleType | None:
     return import_module("wassermap.transport.tensors.device.kernels") if is_recent else None
 
 
-class _Posed:
+class _OnDevice:
     """A problem at unit mass, with the fastest passes that its device and size allow."""
 
     def __init__(self, problem: Problem) -> None:
         kernels = kernels_for(problem.first.device)
-        a, b, self.mass, self.is_sound = unit_weights(problem)
+        a, b, self.mass, self.is_valid = unit_weights(problem)
         self.clouds = None
         costs: passes.DeviceCosts
         if problem.second is None:
@@ -59,8 +57,8 @@ class _Posed:
             costs = passes.Matrices(torch.cat([rows for _, rows in passes.blocks(costs)], 1))
         is_cpu = not serves(problem.first.device)
         row_means = products.RowMeans(problem) if is_cpu else (kernels or passes).row_means
-        self.gibbs = steps.Gibbs(costs, row_means, a, b, problem.reg)
-        self.solver = kernels if kernels and is_small else steps
+        self.gibbs = masked_loop.Gibbs(costs, row_means, a, b, problem.reg)
+        self.solver = kernels if kernels and is_small else masked_loop
 
     def restore(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """Take the bases from a solution's state, and return its two shifts."""
@@ -80,28 +78,29 @@ class _Posed:
 def solve(problem: Problem) -> Outputs:
     if not _is_well_formed(problem):
         return on_cpu.solve(problem)
-    posed, spent = _Posed(problem), None
+    placed, spent = _OnDevice(problem), None
     for careful in False, True:  # as on the CPU
         budget = problem.budget - (0 if spent is None else int(spent.max()))
-        shift, n_iter = posed.solver.anneal(posed.gibbs, AIM * problem.tol, careful, budget)
+        shift, n_iter = placed.solver.anneal(placed.gibbs, AIM * problem.tol, careful, budget)
         spent = n_iter if spent is None else spent + n_iter
-        outputs, is_sound = _measured(problem, posed, shift, spent)
-        flags = is_sound, outputs.converged.all(), spent.max() >= problem.budget
-        is_sound, is_done, is_stopped = torch.stack(flags).tolist()
-        if not is_sound:
+        outputs, is_valid = _measured(problem, placed, shift, spent)
+        flags = is_valid, outputs.converged.all(), spent.max() >= problem.budget
+        is_valid, is_done, is_stopped = torch.stack(flags).tolist()
+        if not is_valid:
             break
         if is_stopped and not is_done:
-            warn_of_stop(problem.budget, f" with a marginal error of {outputs.error.max():.2g}")
+            state = f" with a marginal error of {outputs.error.max():.2g}"
+            report_unconverged(problem.budget, problem.tol, state)
         if is_done or is_stopped:
             return outputs
     return on_cpu.solve(problem)
 
 
 def _measured(
-    problem: Problem, posed: _Posed, shift: Tensor, n_iter: Tensor
+    problem: Problem, placed: _OnDevice, shift: Tensor, n_iter: Tensor
 ) -> tuple[Outputs, Tensor]:
     """The outputs for these shifts, and whether the input looks right."""
-    gibbs, reg, mass, a, b = posed.gibbs, problem.reg, posed.mass, posed.gibbs.a, posed.gibbs.b
+    gibbs, reg, mass, a, b = placed.gibbs, problem.reg, placed.mass, placed.gibbs.a, placed.gibbs.b
     rows = gibbs.by_rows(shift, gibbs.base, logits=True)
     row_shift = gibbs.log_a - rows.log_sum
     columns = gibbs.by_columns(row_shift)
@@ -115,12 +114,12 @@ def _measured(
 
     converged = error <= problem.tol
     has_partners = torch.cat([rows.log_sum, columns.log_sum], 1).min() > passes.FORBIDDEN / 10
-    is_sound = posed.is_sound & has_partners & (cost + error).isfinite().all()
+    is_valid = placed.is_valid & has_partners & (cost + error).isfinite().all()
     state = torch.cat([gibbs.row_base, gibbs.base, row_shift, shift], 1).unflatten(1, (2, -1))
     figures = mass * cost, mass * (cost + reg * entropy + lift), f, g, converged, error, n_iter
     shaped = (own.reshape(problem.batch + own.shape[1:]) for own in figures)
     by_numba = torch.zeros((), dtype=torch.bool, device="cpu")
-    return Outputs._make([*shaped, state, by_numba]), is_sound
+    return Outputs._make([*shaped, state, by_numba]), is_valid
 
 
 def _is_well_formed(problem: Problem) -> bool:
@@ -140,68 +139,72 @@ def _is_well_formed(problem: Problem) -> bool:
 def plan(problem: Problem, state: Tensor) -> Tensor:
     plans = problem.first.new_empty(problem.batch + problem.shape)
     if plans.numel():
-        posed = _Posed(problem)
-        shift, stack = posed.restore(state)[1], plans.view(posed.gibbs.costs.shape)
-        for part, rows in passes.blocks(posed.gibbs.costs):
-            stack[:, part] = posed.plan_rows(part, posed.logits(part, rows), shift)
+        placed = _OnDevice(problem)
+        shift, stack = placed.restore(state)[1], plans.view(placed.gibbs.costs.shape)
+        for part, rows in passes.blocks(placed.gibbs.costs):
+            stack[:, part] = placed.plan_rows(part, placed.logits(part, rows), shift)
     return plans
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     """As in `adjoint`, on w = on_plan / reg - on_cost * L."""
-    posed, reg = _Posed(problem), problem.reg
-    gibbs, (row_shift, shift) = posed.gibbs, posed.restore(state)
-    on_cost = torch.zeros_like(posed.mass) if upstream.on_cost is None else upstream.on_cost
+    placed, reg = _OnDevice(problem), problem.reg
+    gibbs, (row_shift, shift) = placed.gibbs, placed.restore(state)
+    on_cost = torch.zeros_like(placed.mass) if upstream.on_cost is None else upstream.on_cost
     on_cost, on_plan = on_cost[:, None], upstream.on_plan
     lam, mu = torch.zeros_like(row_shift), torch.zeros_like(shift)
     if upstream.on_cost is not None or on_plan is not None:
-        lam, mu = _multipliers(posed, row_shift, shift, on_cost, on_plan, problem.tol)
+        lam, mu = _multipliers(placed, row_shift, shift, on_cost, on_plan, problem.tol)
 
-    clouds, in_costs = posed.clouds, []
+    clouds, in_costs = placed.clouds, []
     if upstream.needs_costs:
         shapes = [problem.first.shape] if clouds is None else [clouds.x.shape, clouds.y.shape]
         in_costs = [problem.first.new_zeros(shape) for shape in shapes]
         for part, rows in passes.blocks(gibbs.costs):
-            logits = posed.logits(part, rows)
-            slopes = posed.plan_rows(part, logits, shift)
+            logits = placed.logits(part, rows)
+            gradients = placed.plan_rows(part, logits, shift)
             factors = logits.clamp_(min=-1e4).mul_(on_cost[..., None]).add_(mu[:, None])
             factors += (upstream.direct[:, None] + lam[:, part])[..., None]
-            slopes *= factors if on_plan is None else factors.sub_(on_plan[:, part], alpha=1 / reg)
+            gradients *= (
+                factors if on_plan is None else factors.sub_(on_plan[:, part], alpha=1 / reg)
+            )
             if clouds is None:
                 own = in_costs[0][..., part, :]
-                own += slopes.reshape(problem.batch + slopes.shape[1:]).sum_to_size(own.shape)
+                own += gradients.reshape(problem.batch + gradients.shape[1:]).sum_to_size(own.shape)
             else:
-                in_x, in_y = pull_back(slopes, rows, clouds.x[:, part], clouds.y, clouds.metric)
+                in_x, in_y = pull_back(gradients, rows, clouds.x[:, part], clouds.y, clouds.metric)
                 in_costs[0][:, part], in_costs[1] = in_x, in_costs[1] + in_y
     lam, mu = on_cost * gibbs.row_base + reg * lam, on_cost * gibbs.base + reg * mu
     return Gradients(lam, mu, tuple(in_costs))
 
 
 def _multipliers(
-    posed: _Posed, row_shift: Tensor, shift: Tensor, on_cost: Tensor, on_plan: Tensor | None,
+    placed: _OnDevice, row_shift: Tensor, shift: Tensor, on_cost: Tensor, on_plan: Tensor | None,
     tol: float,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    gibbs = posed.gibbs
+    gibbs = placed.gibbs
     in_row = -on_cost * gibbs.by_rows(shift, logits=True).of_logits
     columns = gibbs.by_columns(row_shift, logits=True)
     in_column = -on_cost * columns.of_logits
     if on_plan is not None:
         for part, rows in passes.blocks(gibbs.costs):
-            logits, slopes = posed.logits(part, rows), on_plan[:, part] / gibbs.reg
-            in_row[:, part] += ((logits + shift[:, None]).softmax(-1) * slopes).sum(-1)
+            logits, gradients = placed.logits(part, rows), on_plan[:, part] / gibbs.reg
+            in_row[:, part] += ((logits + shift[:, None]).softmax(-1) * gradients).sum(-1)
             logits += row_shift[:, part, None] - columns.log_sum[:, None]
-            in_column += (logits.exp_() * slopes).sum(-2)
+            in_column += (logits.exp_() * gradients).sum(-2)
 
     received = (shift + columns.log_sum).exp_()
-    now = steps.Scaled(shift, row_shift, columns.log_sum, received, torch.zeros_like(posed.mass))
+    now = masked_loop.Scaled(
+        shift, row_shift, columns.log_sum, received, torch.zeros_like(placed.mass)
+    )
     right = received * (in_column - gibbs.by_columns(row_shift, in_row).of_values)
     # At unit size, a tiny or a huge loss cannot leave the range of float32.
     size = torch.maximum(right.abs().sum(-1, keepdim=True), on_cost.abs()).clamp_(min=1e-37)
     least = 2 * ROUNDING[right.dtype.itemsize][0]
-    goal = torch.full_like(posed.mass, tol)
+    goal = torch.full_like(placed.mass, tol)
     damping = (DAMPING * goal).clamp(min=least)
     most = most_cg_steps(shift.shape[1])
-    mu = size * posed.solver.solve_hessian(gibbs, now, right / size, damping, goal, most)[0]
+    mu = size * placed.solver.solve_hessian(gibbs, now, right / size, damping, goal, most)[0]
     lam = in_row - gibbs.by_rows(shift, mu).of_values
     # One more half step gives the light and the empty columns their share.
     return lam, in_column - gibbs.by_columns(row_shift, lam).of_values

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wassermap.transport.tensors import exact_arcs as flows
-from wassermap.transport.tensors import on_cpu, on_device
+from wassermap.transport.tensors import exact_arcs, on_cpu, on_device
 from wassermap.transport.tensors.device import products
 from wassermap.transport.tensors.point_distances import before_preparing
 from wassermap.transport.tensors.tensor_inputs import Gradients, Outputs, Problem, Upstream
@@ -83,7 +82,7 @@ def _gradients(
         solver = _solver(problem, upstream.needs_costs or on_plan is not None, bool(by_numba))
         found = solver.gradients(problem, state, upstream)
     else:
-        in_costs = flows.gradients(problem, state, direct) if upstream.needs_costs else ()
+        in_costs = exact_arcs.gradients(problem, state, direct) if upstream.needs_costs else ()
         found, on_objective = Gradients(zeros[:, None], zeros[:, None], in_costs), direct
 
     inputs: tuple[Any, ...] = problem[:4]

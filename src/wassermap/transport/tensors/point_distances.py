@@ -1,4 +1,4 @@
-"""Distances between points in tensors, and their slopes."""
+"""Distances between points in tensors, and their gradients."""
 
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ def length_of(gaps: Tensor, metric: str) -> Tensor:
     )
 
 
-def slope_of(gaps: Tensor, metric: str) -> Tensor:
+def gradient_of(gaps: Tensor, metric: str) -> Tensor:
     """The gradient of `length_of`, and zero at a kink."""
     if metric == "euclidean":
         lengths = length_of(gaps, metric)[..., None]

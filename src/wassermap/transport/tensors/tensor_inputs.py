@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wassermap.errors import InputError
-from wassermap.transport.problem.marginals import Shape, real_array
+from wassermap.transport.arguments import Shape, real_array
 
 
 class Problem(NamedTuple):
@@ -62,7 +62,7 @@ class Outputs(NamedTuple):
 
 
 class Upstream(NamedTuple):
-    """A loss's slopes in the outputs, one row per item, and the gradients that it needs."""
+    """A loss's gradients in the outputs, one row per item, and the gradients that it needs."""
 
     direct: Tensor  # in the cost and the objective together
     on_cost: Tensor | None

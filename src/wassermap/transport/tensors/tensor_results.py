@@ -8,11 +8,9 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.transport.costs.clouds import HELD_UP_TO
-from wassermap.transport.dispatch import checked_options
-from wassermap.transport.entropic.plans import not_sparse
-from wassermap.transport.result import Transport
-from wassermap.transport.tensors import exact_arcs as flows
-from wassermap.transport.tensors import operators
+from wassermap.transport.problem.solver_options import checked_options
+from wassermap.transport.result import Plans, Transport
+from wassermap.transport.tensors import exact_arcs, operators
 from wassermap.transport.tensors.tensor_inputs import Outputs, Problem, as_clouds, as_tensors
 
 MOST_PLAN_ENTRIES = 2**30
@@ -50,7 +48,7 @@ def solve_tensors(
     )
 
 
-class _ExactPlans:
+class _ExactPlans(Plans):
     def __init__(self, problem: Problem, outputs: Outputs, dtype: torch.dtype) -> None:
         self._problem, self._state, self._dtype = problem, outputs.state, dtype
 
@@ -59,10 +57,10 @@ class _ExactPlans:
         return self.sparse_plan().to_dense() if is_held else self.sparse_plan()
 
     def sparse_plan(self) -> Tensor:
-        return flows.sparse_plan(self._problem, self._state).to(self._dtype)
+        return exact_arcs.sparse_plan(self._problem, self._state).to(self._dtype)
 
 
-class _EntropicPlans:
+class _EntropicPlans(Plans):
     """Keeps copies of the inputs, as an optimiser may change those before the plan is asked for.
 
     Matrices that are as large as the plan are watched instead.
@@ -94,6 +92,3 @@ class _EntropicPlans:
             )
         with torch.set_grad_enabled(self._has_gradient):
             return operators.plan(*problem, *self._solution).to(self._dtype)
-
-    def sparse_plan(self) -> Tensor:
-        raise not_sparse()

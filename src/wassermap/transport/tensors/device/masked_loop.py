@@ -10,12 +10,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wassermap.transport.costs.row_blocks import PROBED_ROWS
 from wassermap.transport.entropic import step_rule
-from wassermap.transport.entropic.gibbs import EMPTY_BIN
+from wassermap.transport.problem.constraint import EMPTY_BIN
 from wassermap.transport.tensors.device.passes import DeviceCosts, Means
 
 STEPS_PER_LOOK = 4
-_PROBED_ROWS = 16
 
 rule = step_rule.rebound(
     float, lambda own: own, where=torch.where, minimum=torch.clamp_max, maximum=torch.clamp_min
@@ -38,7 +38,7 @@ class Gibbs:
     def __init__(
         self, costs: DeviceCosts, row_means: Callable[..., Means], a: Tensor, b: Tensor, reg: float
     ) -> None:
-        self.costs, self._turned, self._row_means = costs, costs.turned(), row_means
+        self.costs, self._transposed, self._row_means = costs, costs.transposed(), row_means
         self.a, self.b, self.reg = a, b, reg
         self.log_a, self.log_b = (side.log().clamp_(min=EMPTY_BIN) for side in (a, b))
         self.row_base, self.base = torch.zeros_like(a), torch.zeros_like(b)
@@ -51,7 +51,7 @@ class Gibbs:
         self, shift: Tensor, values: Tensor | None = None, logits: bool = False
     ) -> Means:
         bases = self.base, self.row_base
-        return self._row_means(self._turned, *bases, shift, self.reg, values, logits)
+        return self._row_means(self._transposed, *bases, shift, self.reg, values, logits)
 
     def scaled(self, shift: Tensor) -> Scaled:
         row_shift = self.log_a - self.by_rows(shift).log_sum
@@ -85,7 +85,7 @@ def anneal(gibbs: Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor
 
 
 def _spread(gibbs: Gibbs) -> float:
-    rows = gibbs.costs.rows(slice(None, None, max(gibbs.costs.shape[1] // _PROBED_ROWS, 1)))
+    rows = gibbs.costs.rows(slice(None, None, max(gibbs.costs.shape[1] // PROBED_ROWS, 1)))
     above = rows - rows.amin(-1, keepdim=True)
     return float(torch.where(above < rule.USED_COSTS * gibbs.reg, above, 0).max())
 

@@ -29,12 +29,12 @@ class Means(NamedTuple):
 class Matrices:
     """Costs of shape (items, n, m), of any strides."""
 
-    def __init__(self, matrices: Tensor, is_turned: bool = False) -> None:
-        self.matrices, self.is_turned = matrices, is_turned
-        self.shape, self.room = matrices.shape, 1
+    def __init__(self, matrices: Tensor, is_transposed: bool = False) -> None:
+        self.matrices, self.is_transposed = matrices, is_transposed
+        self.shape, self.floats_per_entry = matrices.shape, 1
 
-    def turned(self) -> Self:
-        return type(self)(self.matrices.mT, not self.is_turned)
+    def transposed(self) -> Self:
+        return type(self)(self.matrices.mT, not self.is_transposed)
 
     def rows(self, part: slice) -> Tensor:
         return self.matrices[:, part]
@@ -49,9 +49,12 @@ class Clouds:
         centre = x[:, :: max(x.shape[1] // 15, 1)].sort(1).values.chunk(2, 1)[0][:, -1:]
         self.x, self.y, self.metric = x - centre, y - centre, metric
         self.lengths = [side.square().sum(-1) for side in (self.x, self.y)]
-        self.shape, self.room = (*x.shape[:2], y.shape[1]), 1 if self.by_products else x.shape[2]
+        self.shape, self.floats_per_entry = (
+            (*x.shape[:2], y.shape[1]),
+            1 if self.by_products else x.shape[2],
+        )
 
-    def turned(self) -> Self:
+    def transposed(self) -> Self:
         other = copy(self)
         other.x, other.y, other.lengths = self.y, self.x, self.lengths[::-1]
         other.shape = self.shape[0], self.shape[2], self.shape[1]
@@ -69,7 +72,7 @@ DeviceCosts = Matrices | Clouds
 
 def blocks(costs: DeviceCosts) -> Iterator[tuple[slice, Tensor]]:
     count, n, m = costs.shape
-    size = max(_BLOCK // (count * m * costs.room), 1)
+    size = max(_BLOCK // (count * m * costs.floats_per_entry), 1)
     for start in range(0, n, size):
         yield slice(start, start + size), costs.rows(slice(start, start + size))
 

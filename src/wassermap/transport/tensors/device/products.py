@@ -47,7 +47,7 @@ class RowMeans:
             self._kernel, self._reg = self._factors(self._excess / -reg), reg
 
         def summed(weights: Tensor, matrix: Tensor) -> Tensor:
-            return weights @ (matrix if costs.is_turned else matrix.T)
+            return weights @ (matrix if costs.is_transposed else matrix.T)
 
         bases, level = (own, other), other.amax(-1, keepdim=True).double()
         own, other = (own + (level - self._least)) / reg, (other - level) / reg

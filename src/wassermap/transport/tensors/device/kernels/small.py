@@ -1,4 +1,4 @@
-"""`steps.anneal` and `steps.solve_hessian` for small problems: one program solves one item.
+"""`masked_loop` for small problems: one program solves one item.
 
 Its matrix stays in registers through the whole loop, and it stops by itself.
 """
@@ -15,7 +15,7 @@ import triton.language as tl
 from torch import Tensor
 
 from wassermap.transport.entropic import step_rule
-from wassermap.transport.tensors.device import masked_loop as steps
+from wassermap.transport.tensors.device import masked_loop
 from wassermap.transport.tensors.device.kernels.tiled import logits_of, on_device_of
 from wassermap.transport.tensors.device.passes import Matrices
 
@@ -57,7 +57,7 @@ def fits_one_program(n: int, m: int, dtype: torch.dtype) -> bool:
     return _padded(n) * _padded(m) * dtype.itemsize <= _MOST_BYTES
 
 
-def _launch(kernel: Any, gibbs: steps.Gibbs, *arguments: Any) -> None:
+def _launch(kernel: Any, gibbs: masked_loop.Gibbs, *arguments: Any) -> None:
     assert isinstance(gibbs.costs, Matrices)
     matrices, (count, n, m) = gibbs.costs.matrices, gibbs.costs.shape
     rows, columns = _padded(n), _padded(m)
@@ -70,7 +70,9 @@ def _launch(kernel: Any, gibbs: steps.Gibbs, *arguments: Any) -> None:
         )  # fmt: skip
 
 
-def anneal(gibbs: steps.Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor, Tensor]:
+def anneal(
+    gibbs: masked_loop.Gibbs, tol: float, careful: bool, budget: int
+) -> tuple[Tensor, Tensor]:
     shift, n_iter = torch.empty_like(gibbs.b), gibbs.b.new_empty(len(gibbs.b), dtype=torch.int64)
     limits = (
         step_rule.patience(careful),
@@ -83,7 +85,12 @@ def anneal(gibbs: steps.Gibbs, tol: float, careful: bool, budget: int) -> tuple[
 
 
 def solve_hessian(
-    gibbs: steps.Gibbs, now: steps.Scaled, right: Tensor, ridge: Tensor, goal: Tensor, most: int
+    gibbs: masked_loop.Gibbs,
+    now: masked_loop.Scaled,
+    right: Tensor,
+    ridge: Tensor,
+    goal: Tensor,
+    most: int,
 ) -> tuple[Tensor, int]:
     """The steps are not counted."""
     answer = torch.empty_like(gibbs.b)

@@ -1,0 +1,85 @@
+"""Starts for the simplex, from rough entropic solves. They spare it most of its pivots."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from wassermap.arrays import Floats
+from wassermap.runtime.compiler import kernel
+from wassermap.transport.costs.cost_range import CostRange
+from wassermap.transport.costs.row_blocks import CostRows
+from wassermap.transport.entropic.attempt import without_light_columns
+from wassermap.transport.entropic.c_transform import c_transform, fill_left_out
+from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, row_potentials
+from wassermap.transport.entropic.large_kernel import LargeKernel
+from wassermap.transport.entropic.sinkhorn_newton import anneal
+from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.start import Start
+
+_ROUGH_REG = 1e-3  # of the costs' spread
+_ROUGH_TOL = 0.02
+_ROUGH_PASSES = 300
+_WARM_FROM = 32  # bins on each side
+_WARM_STEPS = 14
+_WARM_REG = 0.01  # of the costs' spread
+_WARM_UNCERTAINTY = 6  # times that regulariser
+
+
+@register_jitable
+def small_start(
+    costs: Floats, constraint: Constraint, found: CostRange, f: Floats, g: Floats
+) -> Start:
+    """From the rows' and the columns' least costs, f and g, which it may change."""
+    # About the costs' spread if they are evenly spread, but blind to a few huge ones.
+    spread = min(found.finest * costs.size, found.spread) if found.spread else 1.0
+    # A start at the scale of those would spoil the potentials' precision.
+    if min(costs.shape) < _WARM_FROM or found.forbidden or not 0 < found.spread <= 16 * spread:
+        return Start(f, g, spread)
+    reg = _WARM_REG * found.spread
+    _overrelaxed_sinkhorn(costs, constraint.a, constraint.b, reg, f, g)
+    return Start(f, g, _WARM_UNCERTAINTY * reg)
+
+
+@kernel
+def _overrelaxed_sinkhorn(
+    costs: Floats, a: Floats, b: Floats, reg: float, f: Floats, g: Floats
+) -> None:
+    """Improve f and g by a few overshooting Sinkhorn steps.
+
+    They need not converge: any finite potentials lead to the optimum.
+    """
+    (n, m), width = costs.shape, len(g)
+    buffer, scaling = np.empty((n + 2, width), np.float32), np.ones(width)
+    gibbs, scratch, column_sums = buffer[:n], buffer[n:].reshape(-1), np.zeros(width)
+    g[m:], lightest = -np.inf, 1e-4 * b.sum() / m
+    fill_dense(costs, g, reg, gibbs)
+    for step in range(_WARM_STEPS):
+        dense_pass(gibbs, a, scaling, True, f, scratch, column_sums)
+        for j in range(m):
+            ratio = max(b[j], lightest) / (column_sums[j] * scaling[j] + 1e-300)
+            further = np.sqrt(min(max(ratio, 0.5), 2.0)) if step > 1 else 1.0
+            scaled = scaling[j] * ratio * further * np.sqrt(further)
+            scaling[j], column_sums[j] = min(max(scaled, 1e-12), 1e12), 0
+    for j in range(m):
+        g[j] += reg * np.log(scaling[j] * lightest / max(b[j], lightest))
+    row_potentials(costs, a, g, 0.0, f)
+
+
+def large_start(costs: CostRows, constraint: Constraint, f: Floats, g: Floats) -> Start:
+    """As `small_start`. The arcs that are cheapest under it hold most of the optimal plan."""
+    spread = _usual_spread(costs)
+    reg = spread * min(_ROUGH_REG, 4 / min(costs.shape))
+    kept = without_light_columns(constraint, _ROUGH_TOL)
+    gibbs = LargeKernel(costs, np.float32)
+    anneal(gibbs, kept, Start(f, g, spread), reg, _ROUGH_TOL, False, _ROUGH_PASSES)
+    f = c_transform(costs, constraint.a, g, 0.0)
+    fill_left_out(costs, constraint.b, f, 0.0, g)
+    return Start(f, g, 30 * reg)
+
+
+def _usual_spread(costs: CostRows) -> float:
+    """How far costs lie above their row's least, from some rows, leaving out huge ones."""
+    rows = costs.probe().astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        above = rows - rows.min(axis=1, keepdims=True)
+    above = above[(above > 0) & (above < 1e300)]
+    return float(above[above / 1e6 <= np.quantile(above, 0.01)].max()) if len(above) else 1.0

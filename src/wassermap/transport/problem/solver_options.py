@@ -1,0 +1,33 @@
+"""The options of a solve, checked."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wassermap.parameters import as_number
+
+UNLIMITED = 2**62
+
+
+class Options(NamedTuple):
+    reg: float
+    tol: float
+    budget: int
+    n_jobs: int | None
+
+
+def checked_reg(reg: Any) -> float:
+    return 0.0 if reg is None else as_number("reg", reg, 0)
+
+
+def checked_options(
+    reg: Any, tol: Any, max_iter: Any, n_jobs: int | None, is_double: bool
+) -> Options:
+    if tol is None:
+        tol = 1e-6 if is_double else 1e-4
+    else:
+        tol = as_number("tol", tol, 1e-14 if is_double else 1e-6)
+    budget = UNLIMITED
+    if max_iter is not None and not (isinstance(max_iter, float) and max_iter == np.inf):
+        budget = min(as_number("max_iter", max_iter, 1, whole=True), UNLIMITED)
+    return Options(checked_reg(reg), tol, budget, n_jobs)
