@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import wassermap as wm
 from wassermap.maps.metrics.points import Dense
-from wassermap.maps.unsorted import neighbours_of_all
+from wassermap.maps.neighbours.nn_descent import neighbours_of_all
 from wassermap.runtime.threads import Workers
 
 

@@ -15,8 +15,8 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import wasserstein_distance
 
 import wassermap as wm
-from wassermap.maps.metrics.vectors import fit_metric
-from wassermap.maps.unsorted import neighbours_of_all
+from wassermap.maps.metrics.by_name import fit_metric
+from wassermap.maps.neighbours.nn_descent import neighbours_of_all
 from wassermap.runtime.threads import Workers
 
 PIXELS = np.indices((28, 28)).reshape(2, -1).T

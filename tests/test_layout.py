@@ -3,20 +3,27 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+
+import pytest
 
 import wassermap as wm
 
 SOURCE = Path(wm.__file__).parent
-PACKAGES = ["cli", "report", "library", "evaluate", "io", "spectra", "maps", "nn", "transport"]
-FRONT_DOORS = {SOURCE / "__init__.py", SOURCE / "__main__.py"}
+MODULES = [path for path in SOURCE.rglob("*.py") if not path.name.startswith("__")]
 
-
-def depth(module):
-    """0 for the command line, which alone may use `wassermap` itself; greatest at the top level."""
-    _, _, inside = module.partition(".")
-    package = inside.partition(".")[0] or "cli"
-    return PACKAGES.index(package) if package in PACKAGES else len(PACKAGES)
+# Each package's children, from the top. One may import only those after it.
+ORDER = {
+    "": "cli report library evaluate io spectra maps nn transport display progress extras "
+    "parameters arrays runtime errors",
+    "maps": "baselines wmap wtsne tsne estimator quality datasets layout graph neighbours metrics "
+    "pca method checks",
+    "transport": "pairwise front_doors tensors gradients dispatch quantiles exact entropic problem "
+    "costs result arguments",
+    "transport.tensors": "tensor_results line_autograd operators on_device on_cpu exact_arcs "
+    "device unit_weights point_distances tensor_inputs",
+}
 
 
 def imported_modules(path):
@@ -26,24 +33,37 @@ def imported_modules(path):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
-            for alias in node.names:
-                is_exported = node.module == "wassermap" and alias.name in wm.__all__
-                yield "wassermap" if is_exported else f"{node.module}.{alias.name}"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_down():
-    edges = [
-        (".".join(path.relative_to(SOURCE.parent).with_suffix("").parts), module)
-        for path in set(SOURCE.rglob("*.py")) - FRONT_DOORS
+@pytest.mark.parametrize("package", ORDER)
+def test_imports_point_down(package):
+    folder, order = SOURCE.joinpath(*package.split(".")), ORDER[package].split()
+    children = {path.relative_to(folder).parts[0] for path in MODULES if folder in path.parents}
+    assert {child.removesuffix(".py") for child in children} == set(order)
+
+    prefix = f"wassermap.{package}.".replace("..", ".")
+    edges = {
+        (path.relative_to(folder).with_suffix("").parts[0], module[len(prefix) :].split(".")[0])
+        for path in MODULES
         for module in imported_modules(path)
-        if module.partition(".")[0] == "wassermap"
-    ]
-    assert len(edges) > 100
-    assert [(user, used) for user, used in edges if depth(used) < depth(user)] == []
+        if folder in path.parents and module.startswith(prefix)
+    }
+    assert len(edges) > len(order)
+    assert [(user, used) for user, used in edges if used not in order[order.index(user) :]] == []
 
 
-def test_every_package_has_its_place():
-    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} <= {*PACKAGES, "lanes"}
+def test_only_the_command_line_uses_the_front_door():
+    users = {path.parent.name for path in MODULES if "wassermap" in imported_modules(path)}
+    assert users == {"cli"}
+
+
+def test_a_listing_is_short_and_names_are_not_used_twice():
+    for package in SOURCE.rglob("__init__.py"):
+        assert sum(path.parent == package.parent for path in MODULES) <= 13, package
+        assert ast.get_docstring(ast.parse(package.read_text(encoding="utf-8"))), package
+    names = Counter(path.name for path in MODULES if path.parent.name != "cli")
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_importing_wassermap_loads_nothing_else():

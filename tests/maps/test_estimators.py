@@ -103,13 +103,25 @@ def test_precomputed_distances(distance, digits):
     assert quality.distance_correlation > 0.45
 
 
-def test_a_given_start_sets_the_layout(method, clusters):
+@pytest.mark.parametrize("angle", [2, 4])
+def test_a_given_start_sets_the_layout(method, clusters, angle):
+    x, labels = clusters(600)
+    own = method().fit_transform(x)
+    start = own @ [[np.cos(angle), np.sin(angle)], [np.sin(angle), -np.cos(angle)]]
+    y = method(init=1e3 * start + 5e4).fit_transform(x)
+    assert agreement(y, start) > 0.9 > agreement(own, start)
+    assert wm.map_quality(x, y, labels).accuracy == 1
+
+
+def agreement(y, other):
+    return np.corrcoef((y - y.mean(axis=0)).ravel(), (other - other.mean(axis=0)).ravel())[0, 1]
+
+
+def test_without_transport_a_start_may_put_the_clusters_in_any_order(clusters):
     x, labels = clusters(600)
     angle = 2 * np.pi * labels / 12
-    start = 1e3 * np.column_stack([np.cos(angle), np.sin(angle)]) + 5e4
-    y = wm.TSNE(init=start).fit_transform(x)
-    assert np.corrcoef(pdist(y), pdist(start))[0, 1] > 0.8
-    assert wm.map_quality(x, method(init=start).fit_transform(x), labels).accuracy == 1
+    start = np.column_stack([np.cos(angle), np.sin(angle)])
+    assert np.corrcoef(pdist(wm.TSNE(init=start).fit_transform(x)), pdist(start))[0, 1] > 0.8
 
 
 def test_callback_sees_the_map_and_can_stop_it(digits):

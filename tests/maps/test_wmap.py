@@ -5,15 +5,16 @@ from scipy.special import rel_entr
 from scipy.stats import spearmanr
 
 import wassermap as wm
-from wassermap.maps.layout.coarse_to_fine import Method, pose
+from wassermap.maps.graph.build import build_graph
 from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.method import Method
 from wassermap.maps.metrics.points import Dense
 from wassermap.runtime.threads import Workers
 
 
-def posed(x, **options):
+def graph_of(x, **options):
     method = Method(2, 10, **options)
-    return pose(Dense(x.astype(np.float32)), method, Workers(), np.random.default_rng(0))
+    return build_graph(Dense(x.astype(np.float32)), method, Workers(), np.random.default_rng(0))
 
 
 def order_kept(true, y):
@@ -22,7 +23,7 @@ def order_kept(true, y):
 
 def test_the_flow_is_a_transport_plan_without_hubs():
     x = np.random.default_rng(0).normal(size=(1000, 100))
-    flow, plain = posed(x, has_flow=True).affinities, posed(x).affinities
+    flow, plain = graph_of(x, has_flow=True).affinities, graph_of(x).affinities
     np.testing.assert_allclose(flow.sum(axis=1), 1, atol=5e-3)
     assert abs(flow - flow.T).max() < 1e-6
     assert not flow.diagonal().any()
@@ -31,7 +32,7 @@ def test_the_flow_is_a_transport_plan_without_hubs():
 
 def test_geodesics_follow_a_circle():
     angles = 2 * np.pi * np.arange(200) / 200
-    squared = posed(
+    squared = graph_of(
         np.column_stack([np.cos(angles), np.sin(angles)]), is_geodesic=True
     ).cell_squared
     np.testing.assert_allclose(
@@ -41,7 +42,7 @@ def test_geodesics_follow_a_circle():
 
 def test_the_balanced_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
-    affinities = posed(rng.normal(size=(40, 5)), has_flow=True).affinities
+    affinities = graph_of(rng.normal(size=(40, 5)), has_flow=True).affinities
     y, direction = rng.normal(size=(2, 40, 2)).astype(np.float32)
 
     def dense(y):

@@ -20,8 +20,8 @@ from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dime
 from wassermap.evaluate.splits import grouped_folds
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
+from wassermap.maps.metrics.duplicates import first_equal
 from wassermap.maps.metrics.points import Dense
-from wassermap.maps.neighbours.sketch import first_equal
 from wassermap.maps.quality import map_quality
 from wassermap.parameters import check_number
 from wassermap.progress import progress_bar

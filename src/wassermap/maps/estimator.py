@@ -1,6 +1,7 @@
 """The scikit-learn transformer that every map shares."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.checks import check_columns, checked_matrix, seeded_generator
-from wassermap.maps.layout.coarse_to_fine import Method, pose, solve
-from wassermap.maps.layout.optimiser import Record
+from wassermap.maps.graph.build import build_graph
+from wassermap.maps.layout.coarse_to_fine import lay_out
+from wassermap.maps.layout.optimiser import LossRecord
 from wassermap.maps.layout.placement import Landmarks
-from wassermap.maps.metrics.vectors import fit_metric
+from wassermap.maps.method import Method
+from wassermap.maps.metrics.by_name import fit_metric
+from wassermap.maps.metrics.duplicates import first_equal
 from wassermap.maps.neighbours.cells import one_cell_each
-from wassermap.maps.neighbours.sketch import first_equal
 from wassermap.parameters import check_number
 from wassermap.progress import progress_bar
 from wassermap.runtime.threads import Workers
@@ -24,31 +27,20 @@ MOST_COMPONENTS = 16
 Callback = Callable[[int, Floats], object]
 
 
+# A dataclass writes the constructor that scikit-learn asks for, so no method repeats these.
+@dataclass(kw_only=True, repr=False, eq=False)
 class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Fitting and placing. A method adds its own parameters, and turns them into `_options`."""
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float = 20,
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        init: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.perplexity = perplexity
-        self.metric = metric
-        self.metric_params = metric_params
-        self.init = init
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.callback = callback
+    n_components: int = field(default=2, kw_only=False)
+    perplexity: float = 20
+    metric: str = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    init: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def _options(self) -> dict[str, Any]:
         """The fields of `Method` in which this one differs from t-SNE."""
@@ -56,12 +48,13 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Map the rows of X, an array, a sparse matrix or a DataFrame. `y` is ignored."""
-        method, workers = self._method(), Workers(self.n_jobs)
+        method = self._method()
+        workers = Workers(self.n_jobs)
         rng = seeded_generator(self.random_state)
         matrix = checked_matrix(X, "X")
         start = self._start(matrix.shape[0])
         metric = fit_metric(self.metric, matrix, self.metric_params)
-        records: list[Record] = []
+        records: list[LossRecord] = []
 
         with progress_bar(bool(self.verbose)) as report:
             report("Finding neighbours", 0)
@@ -70,18 +63,20 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             kept, place = np.unique(first_equal(points), return_inverse=True)
             points = points.take(kept) if len(kept) < len(place) else points
             if len(kept) == 1:
-                cells, positions = one_cell_each(1), np.zeros((1, method.dims), np.float32)
+                cells = one_cell_each(1)
+                positions = np.zeros((1, method.dims), np.float32)
             else:
-                problem = pose(points, method, workers, rng)
-                cells, points = problem.cells, problem.points
+                graph = build_graph(points, method, workers, rng)
+                cells = graph.cells
+                points = points.take(cells.order)
                 place = np.argsort(cells.order)[place]
 
-                def should_stop(record: Record, y: Floats) -> bool:
+                def should_stop(record: LossRecord, y: Floats) -> bool:
                     records.append(record)
                     return bool(self.callback and self.callback(record.step, _for_user(y[place])))
 
                 start = None if start is None else start[kept[cells.order]]
-                positions = solve(problem, method, start, workers, rng, report, should_stop)
+                positions = lay_out(graph, method, start, workers, rng, report, should_stop)
 
         validate_data(self, X, skip_check_array=True)
         self._metric = metric
@@ -89,7 +84,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._n_features_out = method.dims
         self.embedding_ = _for_user(positions[place])
         self.history_ = {
-            name: np.array([getattr(record, name) for record in records]) for name in Record._fields
+            name: np.array([getattr(record, name) for record in records])
+            for name in LossRecord._fields
         }
         return self
 

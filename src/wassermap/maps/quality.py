@@ -10,6 +10,7 @@ from wassermap.arrays import Floats, Ints
 from wassermap.display import summary
 from wassermap.errors import InputError
 from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
+from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import (
     Dense,
@@ -23,9 +24,8 @@ from wassermap.maps.metrics.points import (
     squared_distances,
     squared_to_chosen,
 )
-from wassermap.maps.metrics.vectors import fit_metric
 from wassermap.maps.neighbours.brute_force import nearest_others
-from wassermap.maps.unsorted import neighbours_of_all
+from wassermap.maps.neighbours.nn_descent import neighbours_of_all
 from wassermap.parameters import check_number
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, is_less, load, maximum, store
@@ -36,7 +36,9 @@ _PAIRS = 200_000
 _MOST_K = 1000
 _BATCH = 256
 _TABULATED_FROM = 200  # features; then looking a distance up beats computing it again
-_LEAST_RANKED, _TRANSPORT_SECONDS, _TABLE_ENTRIES = 64, 10.0, 2**25  # for histograms
+_LEAST_RANKED = 64  # histograms
+_TRANSPORT_SECONDS = 10.0
+_TABLE_ENTRIES = 2**25
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def map_quality(
     With `metric="wasserstein"`, as few as 64 are ranked, if their distances are dear.
     """
     check_number("k", k, 1, _MOST_K, whole=True)
-    rng, workers = seeded_generator(random_state), Workers(n_jobs)
+    rng = seeded_generator(random_state)
+    workers = Workers(n_jobs)
     X, Y = checked_matrix(X, "X"), checked_matrix(Y, "Y")
     n = X.shape[0]
     if Y.shape[0] != n or n < 3:
@@ -104,7 +107,8 @@ def map_quality(
 
     shuffled = rng.permutation(n).astype(np.int32)
     ranked = _affordable(data) if isinstance(data, Histograms) else EXACT_UP_TO
-    queries, others = np.sort(shuffled[:ranked]), np.sort(shuffled[ranked:])
+    queries = np.sort(shuffled[:ranked])
+    others = np.sort(shuffled[ranked:])
     from_queries, to_queries = _tabulated(data, queries, others, workers)
     every = all_rows(data)
     in_data, in_map = (nearest_others(p, queries, k, workers).index for p in (from_queries, layout))
@@ -151,7 +155,8 @@ def _tabulated(
         return (whole := Precomputed.of(squared_distances(data, data, workers))), whole
     if not isinstance(data, Histograms):
         return data, data
-    ranked, order = data.take(queries), np.concatenate([queries, others])
+    ranked = data.take(queries)
+    order = np.concatenate([queries, others])
     parts = [ranked, data.take(others)] if len(others) else [ranked]
     table = np.hstack([squared_distances(ranked, part, workers) for part in parts])
     place = np.argsort(order)
@@ -172,7 +177,8 @@ def _distance_correlation(
     data: Points, layout: Points, shuffled: Ints, count: int, workers: Workers
 ) -> float:
     """Pair each of the first `count` samples in a random order with the next few, or with all."""
-    n, rows = len(shuffled), shuffled[:count]
+    n = len(shuffled)
+    rows = shuffled[:count]
     if len(rows) == n and n * (n - 1) // 2 <= _PAIRS:
         below = np.tri(n, k=-1, dtype=bool)
         a, b = (squared_distances(p, p, workers)[below] for p in (data, layout))
@@ -222,7 +228,8 @@ def _count_closer(
 ) -> None:  # fmt: skip
     """Ties go to the lower index, as in the search. Else a collapsed map would look continuous."""
     k = chosen.shape[1]
-    scores, own = np.empty((_BATCH, LANES), np.float32), np.empty(LANES, np.float32)
+    scores = np.empty((_BATCH, LANES), np.float32)
+    own = np.empty(LANES, np.float32)
     by_lane = np.empty((k, 3, LANES), np.float32)  # the chosen point, its distance, the count
     for first in range(start, stop, LANES):
         for lane in range(LANES):
@@ -240,7 +247,8 @@ def _count_closer(
                 gap = load(own, 0) - j
                 store(scores, b * LANES, load(scores, b * LANES) + 1e38 * is_less(gap * gap, 1))
             for c in range(k):
-                target, limit = load(by_lane, 3 * c * LANES), load(by_lane, (3 * c + 1) * LANES)
+                target = load(by_lane, 3 * c * LANES)
+                limit = load(by_lane, (3 * c + 1) * LANES)
                 count = load(by_lane, (3 * c + 2) * LANES)
                 for b, j in enumerate(batch):
                     squared = load(scores, b * LANES)

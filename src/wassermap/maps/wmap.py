@@ -1,12 +1,13 @@
 """W-map."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.maps.estimator import Callback
 from wassermap.maps.wtsne import WtSNE
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class WMap(WtSNE):
     """W-map: a map whose affinities are the data's transport onto itself.
 
@@ -21,29 +22,8 @@ class WMap(WtSNE):
         Make the map's flow a transport plan too, as in the paper.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float = 20,
-        transport_weight: float = 2.0,
-        kl_weight: float = 1.0,
-        ground: str = "geodesic",
-        balance_map: bool = False,
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        init: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        super().__init__(
-            n_components, perplexity=perplexity, transport_weight=transport_weight,
-            kl_weight=kl_weight, ground=ground, metric=metric, metric_params=metric_params,
-            init=init, random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
-        )  # fmt: skip
-        self.balance_map = balance_map
+    ground: str = "geodesic"
+    balance_map: bool = False
 
     def _options(self) -> dict[str, Any]:
         if self.balance_map not in (True, False):

@@ -1,12 +1,14 @@
 """Wt-SNE."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.maps.estimator import Callback, NeighbourMap
+from wassermap.maps.estimator import NeighbourMap
 from wassermap.parameters import check_number
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class WtSNE(NeighbourMap):
     """Wt-SNE: t-SNE with a transport term that keeps unlike samples apart.
 
@@ -52,29 +54,9 @@ class WtSNE(NeighbourMap):
         A term of weight zero is NaN.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float = 20,
-        transport_weight: float = 2.0,
-        kl_weight: float = 1.0,
-        ground: str = "euclidean",
-        metric: str = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        init: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        super().__init__(
-            n_components, perplexity=perplexity, metric=metric, metric_params=metric_params,
-            init=init, random_state=random_state, n_jobs=n_jobs, verbose=verbose, callback=callback,
-        )  # fmt: skip
-        self.transport_weight = transport_weight
-        self.kl_weight = kl_weight
-        self.ground = ground
+    transport_weight: float = 2.0
+    kl_weight: float = 1.0
+    ground: str = "euclidean"
 
     def _options(self) -> dict[str, Any]:
         check_number("kl_weight", self.kl_weight, 0)

@@ -22,7 +22,10 @@ class TransportLoss(torch.nn.Module):
             reg = as_number("reg", reg, 0)
         if reduction not in ("mean", "sum", "none"):
             raise InputError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
-        self.reg, self.tol, self.max_iter, self.reduction = reg, tol, max_iter, reduction
+        self.reg = reg
+        self.tol = tol
+        self.max_iter = max_iter
+        self.reduction = reduction
 
     def _solve(self, costs: dict[str, Any], a: Any, b: Any, metric: str = "") -> Outputs:
         reg = RELATIVE_REG if self.reg is None else self.reg

@@ -61,7 +61,8 @@ class WassersteinLoss(TransportLoss):
             )
         typical = float((cost.detach() - cost.detach().min()).float().mean()) or 1.0
         super().__init__(RELATIVE_REG * typical if reg is None else reg, tol, max_iter, reduction)
-        self.logits, self.ignore_index = logits, ignore_index
+        self.logits = logits
+        self.ignore_index = ignore_index
         if isinstance(cost, torch.nn.Parameter):
             self.cost = cost
         else:

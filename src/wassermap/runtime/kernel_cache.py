@@ -64,7 +64,8 @@ class KernelCache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Also delete the kernel's code from other versions of the source."""
         base = self._impl.filename_base
-        name, digest = base.partition("-")[0], base.rpartition(".")[2]
+        name = base.partition("-")[0]
+        digest = base.rpartition(".")[2]
         with suppress(OSError):  # a full disk only costs the next process a compilation
             super().save_overload(signature, compiled)
             for file in Path(self.cache_path).glob(f"{name}-*.nb[ic]"):

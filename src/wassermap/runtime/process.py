@@ -32,7 +32,8 @@ def shared(change: Callable[[], AbstractContextManager[object]]) -> Callable[[],
 
     def after_fork() -> None:  # the holders' threads are gone
         nonlocal holders
-        inherited, holders = holders, _Holders()
+        inherited = holders
+        holders = _Holders()
         inherited.change.close()
 
     @contextmanager
@@ -78,7 +79,8 @@ _after_fork(_keeper.cache_clear)
 @contextmanager
 def _process_wide_limit() -> Iterator[None]:
     """Set and lifted on a thread of its own: threadpoolctl heeds only the thread that set it."""
-    limit, blas = ExitStack(), _blas()
+    limit = ExitStack()
+    blas = _blas()
     try:
         _keeper().submit(lambda: limit.enter_context(blas.limit(limits=1))).result()
         yield

@@ -24,7 +24,9 @@ def line_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) 
     """`wasserstein_1d` of arrays."""
     x, y = _positions(x, "x"), _positions(y, "y")
     dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
-    n, m, workers = x.shape[-1], y.shape[-1], Workers(n_jobs)
+    n = x.shape[-1]
+    m = y.shape[-1]
+    workers = Workers(n_jobs)
     marginals, batch = check_marginals(a, b, n, m, {"x": x.shape[:-1], "y": y.shape[:-1]})
     sides = []
     for points, weights, shares, of_item in (
@@ -92,7 +94,9 @@ def _distances(
     y_order: Ints, of_y: Ints, b: Floats, of_b: Ints, p: float, rounding: float, out: Floats,
 ) -> None:  # fmt: skip
     n, m = x.shape[1], y.shape[1]
-    below_x, below_y, pieces = np.empty(n), np.empty(m), np.empty((2, n + m))
+    below_x = np.empty(n)
+    below_y = np.empty(m)
+    pieces = np.empty((2, n + m))
     for t in range(start, stop):
         _distribution(a[of_a[t]], x_order, of_x[t], below_x)
         _distribution(b[of_b[t]], y_order, of_y[t], below_y)
@@ -114,20 +118,27 @@ def quantile_distance(
     A piece below `rounding` that is also a sliver of both its points' weights is where two steps
     that should coincide do not. It is left out, since under a large p it would decide the distance.
     """
-    masses, gaps = pieces[0], pieces[1]
+    masses = pieces[0]
+    gaps = pieces[1]
     i = j = count = np.uint64(0)
     done = widest = since_x = since_y = 0.0
     while i < len(x) and j < len(y):
         own, other = below_x[i], below_y[j]
-        mass, done = min(own, other) - done, min(own, other)
+        mass = min(own, other) - done
+        done = min(own, other)
         sliver = min(rounding * done, SLIVER * min(own - since_x, other - since_y))
         gap = abs(x[i] - y[j]) if mass > sliver else 0.0
         since_x, since_y = own if own <= other else since_x, other if other <= own else since_y
-        masses[count], gaps[count], widest = mass, gap, max(widest, gap)
-        i, j, count = i + np.uint64(own <= other), j + np.uint64(other <= own), count + np.uint64(1)
+        masses[count] = mass
+        gaps[count] = gap
+        widest = max(widest, gap)
+        i = i + np.uint64(own <= other)
+        j = j + np.uint64(other <= own)
+        count = count + np.uint64(1)
     if p == np.inf or widest == 0:
         return widest
-    power, inverse = 0.0, 1 / widest  # powers of the gaps themselves could overflow
+    power = 0.0
+    inverse = 1 / widest  # powers of the gaps themselves could overflow
     for at in range(count):
         gap = gaps[at] * inverse
         power += masses[at] * (gap if p == 1 else gap * gap if p == 2 else gap**p)

@@ -7,20 +7,21 @@ from scipy.special import entr, logsumexp, rel_entr
 
 import wassermap as wm
 from wassermap.maps.graph.affinities import conditional_affinities
-from wassermap.maps.layout.coarse_to_fine import Method, pose
+from wassermap.maps.graph.build import build_graph
 from wassermap.maps.layout.ground_cost import plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
 from wassermap.maps.layout.repulsion import Repulsion
 from wassermap.maps.layout.transport_term import REG, DebiasedTransportTerm, TransportTerm
+from wassermap.maps.method import Method
 from wassermap.maps.metrics.points import Dense, squared_distances
 from wassermap.runtime.threads import Workers
 
 WORKERS = Workers()
 
 
-def posed(x, dims=2, perplexity=5):
+def graph_of(x, dims=2, perplexity=5):
     method = Method(dims, perplexity, 1, 2)
-    return pose(Dense(x.astype(np.float32)), method, WORKERS, np.random.default_rng(0))
+    return build_graph(Dense(x.astype(np.float32)), method, WORKERS, np.random.default_rng(0))
 
 
 def map_kernel(y):
@@ -59,14 +60,14 @@ def assert_is_gradient(gradient, function, y):
 @pytest.fixture(params=[1, 2, 6])
 def small(request):
     rng = np.random.default_rng(0)
-    problem = posed(rng.normal(size=(40, 5)), request.param)
+    graph = graph_of(rng.normal(size=(40, 5)), request.param)
     y = rng.normal(size=(40, request.param)).astype(np.float32)
-    return problem, problem.affinities.toarray().astype(float), y
+    return graph, graph.affinities.toarray().astype(float), y
 
 
 def test_kl_value_and_gradient(small):
-    problem, p, y = small
-    gradient, value = KLTerm(problem.affinities, y.shape[1], WORKERS).evaluate(y, 1.0, True)
+    graph, p, y = small
+    gradient, value = KLTerm(graph.affinities, y.shape[1], WORKERS).evaluate(y, 1.0, True)
     assert 40 * value == pytest.approx(dense_kl(p, y), rel=1e-5)
     assert_is_gradient(gradient, lambda y: dense_kl(p, y), y)
 
@@ -75,29 +76,56 @@ def test_kl_value_and_gradient(small):
     ("term", "ground"), [(TransportTerm, rank_cost), (DebiasedTransportTerm, plain_cost)]
 )
 def test_transport_value_and_gradient(small, term, ground):
-    problem, p, y = small
-    p, cost = rows_of(p), ground(problem.cell_squared, np.ones(40, int))
+    graph, p, y = small
+    p, cost = rows_of(p), ground(graph.cell_squared, np.ones(40, int))
 
     def dense(y):
         q = rows_of(map_kernel(y))
         bias = row_transport(q, q, cost) + row_transport(p, p, cost)
         return row_transport(p, q, cost) - (bias / 2 if term is DebiasedTransportTerm else 0)
 
-    fast = term(problem.affinities, problem.cells.starts, cost, y.shape[1], WORKERS)
+    fast = term(graph.affinities, graph.cells.starts, cost, y.shape[1], WORKERS)
+    gradient, value = fast.evaluate(y, 1000, True)
+    assert 40 * value == pytest.approx(dense(y), rel=1e-3)
+    assert_is_gradient(gradient, dense, y)
+
+
+@pytest.mark.parametrize("most_cells", [6, 3])
+def test_the_force_over_cells_is_the_gradient_of_its_own_formula(most_cells):
+    """With the cells' spreads held fixed, and no member so far out that its share fades."""
+    rng = np.random.default_rng(0)
+    graph = graph_of(rng.normal(size=(40, 5)))
+    starts = np.array([0, 3, 10, 11, 20, 32, 40])
+    members = np.eye(6)[np.repeat(range(6), np.diff(starts))]
+    sizes = members.sum(axis=0)
+    y = (3 * members @ rng.normal(size=(6, 2)) + rng.uniform(-1, 1, (40, 2))).astype(np.float32)
+    cost = cdist(*[rng.random((6, 2))] * 2)
+    p = graph.affinities.toarray() @ members
+    p = rows_of(p * (p >= np.sort(p)[:, [-most_cells]]))
+
+    def to_centres(y):
+        return cdist(y, members.T @ y / sizes[:, None], "sqeuclidean")
+
+    spreads = (members * to_centres(y)).sum(axis=0) / sizes
+
+    def dense(y):
+        return row_transport(p, rows_of((sizes - members) / (1 + spreads + to_centres(y))), cost)
+
+    fast = TransportTerm(graph.affinities, starts, cost, 2, WORKERS, most_cells)
     gradient, value = fast.evaluate(y, 1000, True)
     assert 40 * value == pytest.approx(dense(y), rel=1e-3)
     assert_is_gradient(gradient, dense, y)
 
 
 def test_transport_over_cells_follows_the_one_over_samples(digits):
-    problem = posed(digits[0], perplexity=20)
-    x, starts, n = problem.points, problem.cells.starts, len(digits[0])
+    graph = graph_of(digits[0], perplexity=20)
+    x = Dense(digits[0][graph.cells.order].astype(np.float32))
     y = np.ascontiguousarray(wm.TSNE().fit_transform(x.values), np.float32) / 10
-    by_cell = rank_cost(problem.cell_squared, np.diff(starts))
-    by_sample = rank_cost(squared_distances(x, x, WORKERS), np.ones(n, int))
+    by_cell = rank_cost(graph.cell_squared, np.diff(graph.cells.starts))
+    by_sample = rank_cost(squared_distances(x, x, WORKERS), np.ones(x.size, int))
     fast, exact = (
-        TransportTerm(problem.affinities, cells, cost, 2, WORKERS).evaluate(y, 30, False)[0]
-        for cells, cost in [(starts, by_cell), (np.arange(n + 1), by_sample)]
+        TransportTerm(graph.affinities, cells, cost, 2, WORKERS).evaluate(y, 30, False)[0]
+        for cells, cost in [(graph.cells.starts, by_cell), (np.arange(x.size + 1), by_sample)]
     )
     assert np.corrcoef(fast.ravel(), exact.ravel())[0, 1] > 0.8
     assert np.linalg.norm(fast) == pytest.approx(np.linalg.norm(exact), rel=0.25)

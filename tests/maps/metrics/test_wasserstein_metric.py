@@ -13,9 +13,10 @@ from sklearn.manifold import trustworthiness
 
 import wassermap as wm
 from wassermap.maps import quality
-from wassermap.maps.layout.coarse_to_fine import Method, pose
+from wassermap.maps.graph.build import build_graph
+from wassermap.maps.method import Method
 from wassermap.maps.metrics import histogram_points as histograms
-from wassermap.maps.metrics.vectors import fit_metric
+from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.neighbours.nn_descent import neighbour_graph
 from wassermap.maps.neighbours.reduced_cost import under_reduced_cost
 from wassermap.maps.neighbours.rescoring import nearest_histograms
@@ -99,15 +100,15 @@ def test_new_samples_find_their_neighbours(images, never_few):
 
 
 def test_the_cells_lie_as_far_apart_as_their_members(images, never_few):
-    problem = pose(
+    graph = build_graph(
         points_of(images[0], shape=(8, 8)), Method(2, 5), Workers(), np.random.default_rng(0)
     )
-    order, starts = problem.cells.order, problem.cells.starts
+    order, starts = graph.cells.order, graph.cells.starts
     sums = np.add.reduceat(
         np.add.reduceat(images[1][np.ix_(order, order)] ** 2, starts[:-1]), starts[:-1], 1
     )
     means = sums / np.outer(np.diff(starts), np.diff(starts))
-    assert spearmanr(means.ravel(), problem.cell_squared.ravel())[0] > 0.9
+    assert spearmanr(means.ravel(), graph.cell_squared.ravel())[0] > 0.9
 
 
 @pytest.mark.parametrize("name", ["WtSNE", "WMap", "TSNE", "SNE"])

@@ -4,8 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
+from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.metrics.points import Dense, Sparse, squared_distances
-from wassermap.maps.metrics.vectors import fit_metric
 from wassermap.maps.neighbours.brute_force import nearest
 from wassermap.maps.neighbours.cells import find_cells
 from wassermap.maps.neighbours.nn_descent import neighbour_graph

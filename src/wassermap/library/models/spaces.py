@@ -89,7 +89,7 @@ class MapSpace:
 
     def place(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
         from wassermap.maps.layout.placement import Landmarks
-        from wassermap.maps.metrics.vectors import fit_metric
+        from wassermap.maps.metrics.by_name import fit_metric
         from wassermap.maps.neighbours.cells import one_cell_each
 
         metric, workers = fit_metric("euclidean", self.landmarks), Workers(None)

@@ -9,8 +9,9 @@ from scipy.special import entr, softmax
 from sklearn.cluster import KMeans
 
 from wassermap.arrays import Floats
-from wassermap.maps.baselines.dense_map import DenseMap, principal_axes, with_fixed_signs
+from wassermap.maps.baselines.dense_map import DenseMap
 from wassermap.maps.checks import seeded_generator
+from wassermap.maps.pca import principal_axes, with_fixed_signs
 from wassermap.parameters import check_number
 from wassermap.runtime.process import quiet_dependencies, single_blas_thread
 

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import eigsh
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -12,8 +11,6 @@ from wassermap.arrays import Floats
 from wassermap.errors import InputError
 from wassermap.maps.checks import check_columns, checked_matrix
 from wassermap.parameters import check_number
-
-_RESOLVED = 1e-9  # of the greatest variance
 
 
 class DenseMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -64,39 +61,3 @@ class DenseMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def _padded(self, rows: Floats) -> Floats:
         y = self._place(rows)
         return np.pad(y, ((0, 0), (0, self._n_features_out - y.shape[1])))
-
-
-def principal_axes(rows: Floats, count: int) -> tuple[Floats, Floats]:
-    """The deviations of centred rows along their first principal axes, and those axes as rows.
-
-    Axes that hold only rounding are left out.
-    """
-    is_tall, count = len(rows) > rows.shape[1], max(min(count, len(rows) - 1, rows.shape[1]), 1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        products = rows.T @ rows if is_tall else rows @ rows.T
-    if 1e-200 < products.trace() < 1e200:
-        squares, vectors = _leading(products, count)
-        if squares[-1] > _RESOLVED * squares[0]:
-            axes = vectors.T if is_tall else (vectors / np.sqrt(squares)).T @ rows
-            return np.sqrt(squares / len(rows)), with_fixed_signs(axes)
-    # Products have half the digits of this far slower way.
-    _, singular, axes = np.linalg.svd(np.linalg.qr(rows, "r") if is_tall else rows, False)
-    real = np.flatnonzero(singular[:count] > 1e-12 * singular[0])
-    return singular[real] / np.sqrt(len(rows)), with_fixed_signs(axes[real])
-
-
-def _leading(symmetric: Floats, count: int) -> tuple[Floats, Floats]:
-    """The greatest eigenvalues, in descending order, and their vectors as columns."""
-    if len(symmetric) > 40 * count + 100:
-        start = np.random.default_rng(0).standard_normal(len(symmetric))
-        values, vectors = eigsh(symmetric, count, which="LA", v0=start, tol=1e-12)
-    else:
-        values, vectors = np.linalg.eigh(symmetric)
-    return values[::-1][:count], vectors[:, ::-1][:, :count]
-
-
-def with_fixed_signs(axes: Floats) -> Floats:
-    """Each row with its largest entry positive."""
-    if not axes.size:
-        return axes
-    return axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))

@@ -5,9 +5,10 @@ from scipy import sparse
 from scipy.linalg import eigh
 
 from wassermap.arrays import Floats
-from wassermap.maps.baselines.dense_map import DenseMap, principal_axes, with_fixed_signs
-from wassermap.maps.metrics.vectors import fit_metric
-from wassermap.maps.unsorted import neighbours_of_all
+from wassermap.maps.baselines.dense_map import DenseMap
+from wassermap.maps.metrics.by_name import fit_metric
+from wassermap.maps.neighbours.nn_descent import neighbours_of_all
+from wassermap.maps.pca import principal_axes, with_fixed_signs
 from wassermap.parameters import check_number
 from wassermap.runtime.threads import Workers
 
@@ -37,14 +38,17 @@ class LPP(DenseMap):
         deviations, axes = principal_axes(rows, count)
         self.components_ = whitening = axes / deviations[:, None]
         if len(whitening):
-            z, weights = rows @ whitening.T, self._heat_kernel(rows)
+            z = rows @ whitening.T
+            weights = self._heat_kernel(rows)
             spread = z.T @ (weights.sum(axis=1)[:, None] * z)
             vectors = eigh(spread - z.T @ (weights @ z), spread)[1][:, : self.n_components]
             self.components_ = with_fixed_signs(vectors.T @ whitening)
 
     def _heat_kernel(self, rows: Floats) -> sparse.csr_array:
         """exp(-d^2 / t) where either sample is the other's neighbour; t is the median d^2 there."""
-        n, k, workers = len(rows), min(self.n_neighbors, len(rows) - 1), Workers()
+        n = len(rows)
+        k = min(self.n_neighbors, len(rows) - 1)
+        workers = Workers()
         points = fit_metric("euclidean", rows).points(rows, workers)
         index, squared = neighbours_of_all(points, k, workers, np.random.default_rng(0))
         # The floor keeps an outlier in the graph; without it, it would take an axis for itself.

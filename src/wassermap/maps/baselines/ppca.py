@@ -3,7 +3,8 @@
 import numpy as np
 
 from wassermap.arrays import Floats
-from wassermap.maps.baselines.dense_map import DenseMap, principal_axes
+from wassermap.maps.baselines.dense_map import DenseMap
+from wassermap.maps.pca import principal_axes
 
 
 class ProbabilisticPCA(DenseMap):
@@ -25,7 +26,8 @@ class ProbabilisticPCA(DenseMap):
 
     def _fit(self, rows: Floats) -> None:
         kept, axes = principal_axes(rows, self.n_components)
-        flat, left_out = rows.ravel("K"), rows.shape[1] - len(kept)
+        flat = rows.ravel("K")
+        left_out = rows.shape[1] - len(kept)
         rest = max(float(flat @ flat / len(rows) - kept @ kept), 0)
         self.noise_variance_ = (
             rest / left_out if left_out and len(kept) == self.n_components else 0.0

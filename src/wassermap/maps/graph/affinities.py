@@ -1,11 +1,11 @@
-"""Gaussian affinities of each sample to its neighbours."""
+"""Gaussian affinities of each sample to its neighbours, and their scaling to a transport plan."""
 
 import math
 
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.maps.neighbours.brute_force import Neighbours
 from wassermap.runtime.compiler import kernel
@@ -13,6 +13,7 @@ from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimu
 from wassermap.runtime.threads import Workers
 
 _MOST_LINKS = 10**9  # the symmetric graph, twice this at most, is indexed by int32
+_BALANCING_STEPS = 20
 
 
 def neighbour_count(perplexity: float, available: int) -> int:
@@ -49,20 +50,26 @@ def joint_affinities(found: Neighbours, perplexity: float, workers: Workers) -> 
 def _calibrate(start: int, stop: int, rows: Floats, entropy: float) -> None:
     """Bisect on the log of the precision, for sixteen rows at once."""
     k = rows.shape[1]
-    gaps, weights = np.empty((k, LANES), np.float32), np.empty((k, LANES), np.float32)
+    gaps = np.empty((k, LANES), np.float32)
+    weights = np.empty((k, LANES), np.float32)
     for first in range(start, stop, LANES):
         for lane in range(LANES):
             i = min(first + lane, stop - 1)
             for j in range(k):
                 gaps[j, lane] = rows[i, j] - rows[i, 0]
-        log_precision, step, mass = full(0), 32.0, full(1)
+        log_precision = full(0)
+        step = 32.0
+        mass = full(1)
         for _ in range(20):
-            precision, mass, energy = exp(log_precision), full(0), full(0)
+            precision = exp(log_precision)
+            mass = full(0)
+            energy = full(0)
             for j in range(k):
                 exponent = minimum(precision * load(gaps, j * LANES), 30)
                 weight = exp(0 - exponent)
                 store(weights, j * LANES, weight)
-                mass, energy = mass + weight, energy + weight * exponent
+                mass = mass + weight
+                energy = energy + weight * exponent
             too_wide = is_less(full(entropy), log(mass) + energy / mass)
             log_precision += step * (2 * too_wide - 1)
             step /= 2
@@ -71,3 +78,33 @@ def _calibrate(start: int, stop: int, rows: Floats, entropy: float) -> None:
         for lane in range(min(LANES, stop - first)):
             for j in range(k):
                 rows[first + lane, j] = weights[j, lane]
+
+
+def balance(affinities: sparse.csr_array, workers: Workers) -> None:
+    """Scale symmetric affinities in place to a transport plan, whose rows sum to one."""
+    n = affinities.shape[0]
+    graph = (affinities.indptr, affinities.indices, affinities.data)
+    u = np.ones(n, np.float32)
+    for _ in range(_BALANCING_STEPS):
+        former = u
+        u = np.empty_like(u)
+        workers.over(n, 8192, _balancing_step, *graph, former, u)
+    workers.over(n, 8192, _scale, *graph, u)
+
+
+@kernel
+def _balancing_step(
+    start: int, stop: int, starts: Ints, columns: Ints, values: Floats, u: Floats, out: Floats
+) -> None:
+    for i in range(start, stop):
+        received = np.float32(0)
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            received += values[at] * u[np.uint32(columns[at])]
+        out[i] = np.sqrt(u[i] / received)
+
+
+@kernel
+def _scale(start: int, stop: int, starts: Ints, columns: Ints, values: Floats, u: Floats) -> None:
+    for i in range(start, stop):
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            values[at] *= u[i] * u[np.uint32(columns[at])]

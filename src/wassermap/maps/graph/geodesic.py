@@ -15,7 +15,8 @@ def along_the_data(squared: Floats, starts: Ints, neighbours: Ints) -> Floats:
 
     Cells are linked where enough of their members are neighbours, and by a spanning tree.
     """
-    sizes, neighbours = np.diff(starts), neighbours[:, :_NEIGHBOURS]
+    sizes = np.diff(starts)
+    neighbours = neighbours[:, :_NEIGHBOURS]
     cell = np.repeat(np.arange(len(sizes)), sizes)
     pairs = cell[:, None] * len(sizes) + cell[neighbours]
     edges = np.bincount(pairs.ravel(), minlength=squared.size).reshape(squared.shape)

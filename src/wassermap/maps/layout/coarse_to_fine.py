@@ -1,43 +1,26 @@
-"""From distinct points to their map: the stages that every method shares.
+"""A graph's layout, from coarse to fine.
 
-The layout is found coarse to fine. Small groups of neighbouring samples are mapped first, which is
-cheap enough for a long, strongly exaggerated run: clusters find their places, whole. The samples
-then start from their groups' positions and settle the detail.
+Small groups of neighbouring samples are mapped first, which is cheap enough for a long, strongly
+exaggerated run: clusters find their places, whole. The samples then start from their groups'
+positions and settle the detail.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, membership
-from wassermap.errors import InputError
-from wassermap.maps.graph.affinities import joint_affinities, neighbour_count
-from wassermap.maps.graph.geodesic import along_the_data
+from wassermap.maps.graph.build import Graph
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.ground_cost import cell_positions, plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
-from wassermap.maps.layout.optimiser import Loss, Record, Schedule, descend
+from wassermap.maps.layout.optimiser import Loss, LossRecord, Schedule, descend
 from wassermap.maps.layout.transport_term import DebiasedTransportTerm, TransportTerm
-from wassermap.maps.metrics.histogram_points import Histograms
-from wassermap.maps.metrics.points import Dense, Points, Precomputed, squared_distances
-from wassermap.maps.neighbours.cells import (
-    CELLS,
-    Cells,
-    cell_distances,
-    distances_by_medoids,
-    find_cells,
-    one_cell_each,
-)
-from wassermap.maps.neighbours.nn_descent import neighbour_graph
-from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, balance, under_reduced_cost
-from wassermap.maps.neighbours.sketch import sketch_of
+from wassermap.maps.method import Method
 from wassermap.progress import Report
 from wassermap.runtime.threads import Workers
 
-PURE_LIMIT = 2000
-GAUSSIAN_LIMIT = 20_000
 _GROUP_SIZE = 16
 _CELLS_PER_SAMPLE = 12  # in the transport term; more would cost time and improve no score
 _START_SCALE = 0.01
@@ -45,103 +28,33 @@ _EXAGGERATION = 12
 _THINNEST = 0.15  # the coarse map's least spread, over its greatest
 
 
-@dataclass(frozen=True)
-class Method:
-    dims: int
-    perplexity: float
-    kl_weight: float = 1.0
-    transport_weight: float = 0.0
-    is_geodesic: bool = False
-    has_flow: bool = False
-    balance_map: bool = False
-    is_gaussian: bool = False
-
-    @property
-    def is_pure(self) -> bool:
-        return self.kl_weight == 0
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The points sorted by cell: `points` is the input taken in `cells.order`."""
-
-    cells: Cells
-    points: Points
-    affinities: sparse.csr_array
-    cell_squared: Floats  # mean squared distances between cells
-
-
-def pose(points: Points, method: Method, workers: Workers, rng: np.random.Generator) -> Problem:
-    """Find the cells, the neighbours and the affinities of two or more distinct points."""
-    n = points.size
-    if method.is_pure and n > PURE_LIMIT:
-        raise InputError(
-            f"kl_weight=0 takes at most {PURE_LIMIT:,} distinct samples, not {n:,}, because its "
-            "time grows with their cube. Keep the default kl_weight, or map a subset."
-        )
-    if method.is_gaussian and n > GAUSSIAN_LIMIT:
-        raise InputError(
-            f"SNE takes at most {GAUSSIAN_LIMIT:,} distinct samples, not {n:,}, because its time "
-            "grows with their square. Use TSNE, or map a subset."
-        )
-    k = neighbour_count(method.perplexity, n - 1)
-    given = points
-    if isinstance(points, Histograms) and (method.is_pure or points.are_few):
-        points = Precomputed.of(squared_distances(points, points, workers))
-    squared: Floats
-    if method.is_pure or n <= CELLS:
-        cells = one_cell_each(n)
-        sketch, squared = None, squared_distances(points, points, workers).astype(np.float64)
-    else:
-        sketch = sketch_of(points, rng)
-        cells = find_cells(sketch, workers, rng)
-        points = points.take(cells.order)
-        sketch = points.values if isinstance(points, Dense) else sketch[cells.order]
-        if isinstance(points, Histograms):
-            squared = distances_by_medoids(points, cells.starts, workers)
-        else:
-            squared = cell_distances(sketch, cells.starts, workers)
-    first_k = min(FLOW_NEIGHBOURS, n - 1) if method.has_flow else k
-    found = neighbour_graph(points, sketch, first_k, workers, rng)
-    if method.is_geodesic:
-        squared = along_the_data(squared, cells.starts, found.index)
-    if method.has_flow:
-        found = neighbour_graph(under_reduced_cost(points, found, workers), sketch, k, workers, rng)
-    affinities = joint_affinities(found, method.perplexity, workers)
-    if method.has_flow:
-        balance(affinities, workers)
-    if isinstance(given, Histograms):
-        points = given.take(cells.order)  # without the table, or the pairs that were solved
-    return Problem(cells, points, affinities, squared)
-
-
-def solve(
-    problem: Problem,
+def lay_out(
+    graph: Graph,
     method: Method,
     start: Floats | None,
     workers: Workers,
     rng: np.random.Generator,
     report: Report,
-    should_stop: Callable[[Record, Floats], bool],
+    should_stop: Callable[[LossRecord, Floats], bool],
 ) -> Floats:
-    """The map, in the problem's order. `should_stop` sees each record of the samples' descent."""
-    sizes = np.diff(problem.cells.starts)
+    """The map, in the graph's order. `should_stop` sees each record of the samples' descent."""
+    sizes = np.diff(graph.cells.starts)
     ground_cost = plain_cost if method.is_pure else rank_cost
-    cost = ground_cost(problem.cell_squared, sizes) if method.transport_weight else np.empty((0, 0))
+    cost = ground_cost(graph.cell_squared, sizes) if method.transport_weight else np.empty((0, 0))
     if method.is_pure or method.is_gaussian:
         if start is None:
-            start = np.repeat(
-                cell_positions(problem.cell_squared, sizes, method.dims), sizes, axis=0
-            )
+            start = np.repeat(cell_positions(graph.cell_squared, sizes, method.dims), sizes, axis=0)
         rate = 0.2 if method.is_gaussian else 1  # Gaussian springs are stiff at every length
-        y, schedule = _shaken(start, 1, rng), Schedule(np.ones(420), np.ones(420), 0.85, rate)
+        y = _shaken(start, 1, rng)
+        schedule = Schedule(np.ones(420), np.ones(420), 0.85, rate)
     elif start is not None:
-        y, schedule = _shaken(start, _START_SCALE, rng), _fine_schedule(held=120)
+        y = _shaken(start, _START_SCALE, rng)
+        schedule = _fine_schedule(held=120)
     else:
-        y = _coarse_map(problem, method, cost, workers, rng, report)
+        y = _coarse_map(graph, method, cost, workers, rng, report)
         schedule = _fine_schedule(held=8)
 
-    loss = _loss(method, problem.affinities, problem.cells.starts, cost, workers)
+    loss = _loss(method, graph.affinities, graph.cells.starts, cost, workers)
     for record in descend(y, loss, schedule):
         report("Placing samples", 0.35 + 0.65 * record.step / len(schedule.exaggeration))
         if should_stop(record, y):
@@ -174,7 +87,7 @@ def _fine_schedule(held: int) -> Schedule:
 
 
 def _coarse_map(
-    problem: Problem,
+    graph: Graph,
     method: Method,
     cost: Floats,
     workers: Workers,
@@ -182,7 +95,8 @@ def _coarse_map(
     report: Report,
 ) -> Floats:
     """Map the groups, and give each sample the position of the groups around it."""
-    n, sizes = problem.points.size, np.diff(problem.cells.starts)
+    n = len(graph.cells.order)
+    sizes = np.diff(graph.cells.starts)
     groups_in_cell = np.maximum(np.round(sizes / _GROUP_SIZE), 1).astype(int)
     group_sizes = np.concatenate(
         [
@@ -190,11 +104,11 @@ def _coarse_map(
             for size, m in zip(sizes, groups_in_cell, strict=True)
         ]
     )
-    to_groups = problem.affinities @ membership(group_sizes)
+    to_groups = graph.affinities @ membership(group_sizes)
     affinities = membership(group_sizes).T.tocsr() @ to_groups
     affinities *= len(group_sizes) / n
 
-    cells = cell_positions(problem.cell_squared, sizes, method.dims)
+    cells = cell_positions(graph.cell_squared, sizes, method.dims)
     y = _smoothed(np.repeat(cells, groups_in_cell, axis=0), affinities, affinities, affinities)
     y = _shaken(y, _START_SCALE, rng)
 
@@ -205,7 +119,7 @@ def _coarse_map(
     for record in descend(y, loss, schedule):
         _keep_spread(y)
         report("Placing clusters", 0.25 + 0.1 * record.step / len(exaggeration))
-    y = _smoothed(y, to_groups, problem.affinities)
+    y = _smoothed(y, to_groups, graph.affinities)
     return _shaken(y, float(y.std(axis=0).max()) or _START_SCALE, rng)
 
 
@@ -227,8 +141,8 @@ def _keep_spread(y: Floats) -> None:
 def _smoothed(y: Floats, *graphs: sparse.csr_array) -> Floats:
     """Average y over each graph's rows in turn."""
     y = y.astype(np.float32)
-    for graph in graphs:
-        y = graph @ y / graph.sum(axis=1)[:, None]
+    for links in graphs:
+        y = links @ y / links.sum(axis=1)[:, None]
     return y
 
 

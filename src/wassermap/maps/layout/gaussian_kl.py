@@ -31,14 +31,17 @@ class GaussianKLTerm:
     """As `KLTerm`. The value leaves out the entropy of P, a constant."""
 
     def __init__(self, affinities: sparse.csr_array, workers: Workers) -> None:
-        self._affinities, self._workers = affinities, workers
+        self._affinities = affinities
+        self._workers = workers
         self._degrees = affinities.sum(axis=1)[:, None]
 
     def evaluate(self, y: Floats, exaggeration: float, with_value: bool) -> tuple[Floats, float]:
-        (n, dims), depth = y.shape, depth_of(y.shape[1])
+        n, dims = y.shape
+        depth = depth_of(y.shape[1])
         tiles = np.pad(y, ((0, padded(n) - n), (0, 0)), constant_values=_NOWHERE)
         tiles = np.ascontiguousarray(tiles.reshape(-1, LANES, dims).transpose(0, 2, 1))
-        log_mass, push = np.zeros(padded(n), np.float32), np.empty_like(y)
+        log_mass = np.zeros(padded(n), np.float32)
+        push = np.empty_like(y)
         self._workers.over(n, 512, _log_masses, y, tiles, log_mass, depth)
         self._workers.over(n, 512, _repel, y, tiles, log_mass, push, depth)
         pull = self._degrees * y - self._affinities @ y
@@ -57,7 +60,9 @@ def _log_masses(start: int, stop: int, y: Floats, tiles: Floats, out: Floats, de
     """log sum_j exp(-d_ij^2), taken from the nearest so that a lone point's sum is not zero."""
     dims = len(depth)
     for i in range(start, stop):
-        own, nearest, mass = point(y, i * dims, depth), full(np.inf), full(0)
+        own = point(y, i * dims, depth)
+        nearest = full(np.inf)
+        mass = full(0)
         for j in range(0, len(y), LANES):
             nearest = minimum(
                 _squared_to_others(own - load(tiles, j * dims, depth), i - j), nearest
@@ -75,7 +80,8 @@ def _repel(
     """push_i = sum_j (q_ij + q_ji) (y_i - y_j)."""
     dims = len(depth)
     for i in range(start, stop):
-        own, force = point(y, i * dims, depth), full(0, depth)
+        own = point(y, i * dims, depth)
+        force = full(0, depth)
         for j in range(0, len(y), LANES):
             gap = own - load(tiles, j * dims, depth)
             log_w = 0 - _squared_to_others(gap, i - j)

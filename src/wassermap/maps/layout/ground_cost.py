@@ -3,6 +3,7 @@
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
+from wassermap.maps.pca import classical_scaling
 from wassermap.runtime.process import single_blas_thread
 
 _HIGHEST_COST = 8  # keeps exp(-cost / reg) and its inverse within float32
@@ -26,28 +27,6 @@ def cell_positions(squared: Floats, sizes: Ints, dims: int) -> Floats:
     """A first position for each cell, at no particular scale."""
     with single_blas_thread():
         return classical_scaling(_without_outliers(squared, sizes), sizes, dims)
-
-
-def classical_scaling(squared: Floats, weights: Floats | Ints, dims: int) -> Floats:
-    """Coordinates on the weighted principal axes; zero on axes that the distances lack."""
-    shares = weights / weights.sum()
-    squared = (squared + squared.T) / 2
-    means, roots = squared @ shares, np.sqrt(shares)[:, None]
-    inner = (means + means[:, None] - means @ shares - squared) / 2
-    values, vectors = np.linalg.eigh(roots * inner * roots.T)
-    axes = (vectors / roots * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :dims]
-    return np.pad(axes, ((0, 0), (0, dims - axes.shape[1])))
-
-
-def landmark_scaling(squared: Floats, dims: int) -> Floats:
-    """The matrix that places a point by its squared distances to landmarks, up to an offset.
-
-    `squared` holds those among the landmarks, whose classical scaling gives the axes.
-    """
-    landmarks = classical_scaling(squared, np.ones(len(squared)), dims)
-    variances = np.square(landmarks).sum(axis=0)
-    real = variances > 1e-6 * variances[0]
-    return landmarks[:, real] / (-2 * variances[real])
 
 
 def _distribution(squared: Floats, sizes: Ints) -> Floats:

@@ -30,10 +30,13 @@ class Tree(NamedTuple):
 
 def build_tree(y: Floats, v: Floats) -> Tree:
     n, dims = y.shape
-    order, points, depth = np.arange(n, dtype=np.int32), y.copy(), depth_of(dims)
+    order = np.arange(n, dtype=np.int32)
+    points = y.copy()
+    depth = depth_of(dims)
     links = np.empty((2 * n, 3), np.int32)
     count = _split(points, order, links, _LEAF, depth)
-    moments, squared_radii = np.empty((count, dims + 2), np.float32), np.empty(count, np.float32)
+    moments = np.empty((count, dims + 2), np.float32)
+    squared_radii = np.empty(count, np.float32)
     tree = Tree(order, points, np.empty_like(v), links[:count], moments, squared_radii)
     refresh(tree, y, v, depth)
     _measure_radii(tree, depth)
@@ -43,22 +46,30 @@ def build_tree(y: Floats, v: Floats) -> Tree:
 @kernel
 def _split(points: Floats, order: Ints, links: Ints, leaf: int, depth: Depth) -> int:
     """Cut each node at the mean of its widest axis; returns the number of nodes."""
-    count, pending = 0, [(0, len(order))]
+    count = 0
+    pending = [(0, len(order))]
     while pending:
         start, stop = pending.pop()
         links[count, 0], links[count, 1], links[count, 2] = start, stop, count + 1
         count += 1
         if stop - start <= leaf:
             continue
-        widest, widest_variance, middle = 0, np.float32(-1), np.float32(0)
+        widest = 0
+        widest_variance = np.float32(-1)
+        middle = np.float32(0)
         for axis in range(len(depth)):
-            origin, linear, square = points[start, axis], np.float32(0), np.float32(0)
+            origin = points[start, axis]
+            linear = np.float32(0)
+            square = np.float32(0)
             for i in range(np.uint64(start), np.uint64(stop)):
                 gap = points[i, axis] - origin
-                linear, square = linear + gap, square + gap * gap
+                linear = linear + gap
+                square = square + gap * gap
             mean = linear / np.float32(stop - start)
             if square - linear * mean > widest_variance:
-                widest, widest_variance, middle = axis, square - linear * mean, origin + mean
+                widest = axis
+                widest_variance = square - linear * mean
+                middle = origin + mean
         cut = np.uint64(start)
         for i in range(np.uint64(start), np.uint64(stop)):  # swaps always: no branch to mispredict
             below = points[i, widest] < middle
@@ -78,7 +89,8 @@ def _split(points: Floats, order: Ints, links: Ints, leaf: int, depth: Depth) ->
 @kernel
 def refresh(tree: Tree, y: Floats, v: Floats, depth: Depth) -> None:
     """Bring the tree up to the map y, whose points have the weights v."""
-    dims, (order, points, weights, links, moments, _) = len(depth), tree
+    dims = len(depth)
+    order, points, weights, links, moments, _ = tree
     for at in range(len(order)):
         weights[at] = v[np.uint32(order[at])]
         for axis in range(dims):
@@ -107,7 +119,8 @@ def refresh(tree: Tree, y: Floats, v: Floats, depth: Depth) -> None:
             for axis in range(dims):
                 moments[node, axis] = a * moments[left, axis] + b * moments[right, axis]
                 spread += a * b * (moments[left, axis] - moments[right, axis]) ** 2
-        moments[node, dims], moments[node, dims + 1] = spread, weight
+        moments[node, dims] = spread
+        moments[node, dims + 1] = weight
 
 
 @kernel

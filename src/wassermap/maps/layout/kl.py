@@ -41,14 +41,17 @@ class KLTerm:
         # The last row's final vector reads past its end.
         columns, values = (np.pad(a, (0, LANES)) for a in (affinities.indices, affinities.data))
         self._graph = affinities.indptr, columns, values
-        self._pull, self._row_values = np.empty((n, dims), np.float32), np.empty(n, np.float32)
+        self._pull = np.empty((n, dims), np.float32)
+        self._row_values = np.empty(n, np.float32)
         self._repulsion = Repulsion(n, dims, workers)
-        self._workers, self._is_balanced = workers, is_balanced
+        self._workers = workers
+        self._is_balanced = is_balanced
         self._v = np.ones(n, np.float32)
 
     def evaluate(self, y: Floats, exaggeration: float, with_value: bool) -> tuple[Floats, float]:
         """The gradient, with the attraction exaggerated, and the plain value per sample or NaN."""
-        n, depth = len(y), depth_of(y.shape[1])
+        n = len(y)
+        depth = depth_of(y.shape[1])
         arguments = *self._graph, y, with_value, self._pull, self._row_values, depth
         attraction = chunked(n, max(n // 16, 2048), _attract, *arguments)
         if len(attraction) == 1:  # too little work to wake a thread for
@@ -58,9 +61,11 @@ class KLTerm:
             self._workers.run([partial(self._repulsion.move_to, y, self._v), *attraction])
         mass, push = self._repulsion.sums()
 
-        v, normaliser = self._v, 0.0
+        v = self._v
+        normaliser = 0.0
         if self._is_balanced:
-            mass, push = np.maximum(v * mass, 1e-20), v[:, None] * push
+            mass = np.maximum(v * mass, 1e-20)
+            push = v[:, None] * push
             self._v = _rebalanced(v, mass)
             normaliser = -2 * float(np.log(v).mean()) if with_value else 0
         mean_mass = float(mass.sum()) / n
@@ -83,7 +88,9 @@ def _attract(
 ) -> None:  # fmt: skip
     """pull_i = sum_j p_ij w_ij (y_i - y_j), and values_i = sum_j p_ij log(p_ij / w_ij)."""
     for i in range(start, stop):
-        own, force, value = point(y, i * len(depth), depth), full(0, depth), full(0)
+        own = point(y, i * len(depth), depth)
+        force = full(0, depth)
+        value = full(0)
         for edge in range(starts[i], starts[i + 1], LANES):
             p = load(affinities, edge) * is_less(lane_numbers(), starts[i + 1] - edge)
             gap = own - gather(y, columns, edge, depth)

@@ -37,7 +37,7 @@ class Schedule:
     rate: float
 
 
-class Record(NamedTuple):
+class LossRecord(NamedTuple):
     """Each term per sample after `step` steps, unweighted; NaN if the loss lacks it."""
 
     step: int
@@ -45,12 +45,13 @@ class Record(NamedTuple):
     transport: float
 
 
-def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[Record]:
+def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
     """Move y in place, by gradient descent with momentum and a gain per coordinate.
 
     Yields a record every few steps, and one of the finished map.
     """
-    velocity, gains = np.zeros_like(y), np.ones_like(y)
+    velocity = np.zeros_like(y)
+    gains = np.ones_like(y)
     # Only the weights' ratio should matter, and the default weights are the unit.
     unit = max(loss.kl_weight, loss.transport_weight / 2)
     kl_gradient = transport_gradient = np.zeros_like(y)
@@ -70,7 +71,7 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[Record]:
             sinkhorn_steps = _FIRST_SINKHORN_STEPS if step == 0 else 1
             transport_gradient, transport = loss.transport.evaluate(ahead, sinkhorn_steps, recorded)
         if recorded:
-            yield Record(step, kl, transport)
+            yield LossRecord(step, kl, transport)
         if not finished:
             rate = schedule.rate / (4 * exaggeration * unit)
             _move(
@@ -87,13 +88,15 @@ def _move(
     kl_gradient: Floats, kl_rate: float, transport_gradient: Floats, transport_rate: float,
 ) -> None:  # fmt: skip
     """A gain grows while its coordinate keeps going downhill, and shrinks when it overshoots."""
-    longest, least_gain = np.float32(_LONGEST_MOVE), np.float32(0.01)
+    longest = np.float32(_LONGEST_MOVE)
+    least_gain = np.float32(0.01)
     for i in range(len(y)):
-        slope = kl_rate * kl_gradient[i] + transport_rate * transport_gradient[i]
-        downhill = slope * velocity[i] < 0
+        gradient = kl_rate * kl_gradient[i] + transport_rate * transport_gradient[i]
+        downhill = gradient * velocity[i] < 0
         gain = (
             gains[i] + np.float32(0.2) if downhill else max(gains[i] * np.float32(0.9), least_gain)
         )
-        move = min(max(momentum * velocity[i] - gain * slope, -longest), longest)
-        gains[i], velocity[i] = gain, move
+        move = min(max(momentum * velocity[i] - gain * gradient, -longest), longest)
+        gains[i] = gain
+        velocity[i] = move
         y[i] += move

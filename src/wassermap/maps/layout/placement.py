@@ -43,7 +43,9 @@ class Landmarks:
                 if np.count_nonzero(row <= row[i]) > 1:
                     self._tied[sha256(row).digest()] = place
             points = Precomputed(np.empty((0, 0), np.float32), points.rows)
-        self._points, self._positions, self._perplexity = points, positions, perplexity
+        self._points = points
+        self._positions = positions
+        self._perplexity = perplexity
         self._k = neighbour_count(perplexity, points.size)
         self._index = None
         if isinstance(points, Dense) and points.size > EXACT_UP_TO and cells.seeds is not None:
@@ -60,9 +62,11 @@ class Landmarks:
                 new |= found.squared[:, 1] == 0
                 for i, row in enumerate(queries.values if self._tied else ()):
                     if (place := self._tied.get(sha256(row).digest())) is not None:
-                        y[i], new[i] = self._positions[place], False
+                        y[i] = self._positions[place]
+                        new[i] = False
             p = conditional_affinities(found.squared[new], self._perplexity, workers)
-            index, placed = np.ascontiguousarray(found.index[new]), y[new]
+            index = np.ascontiguousarray(found.index[new])
+            placed = y[new]
             depth = depth_of(y.shape[1])
             workers.over(len(p), 1024, _settle, self._positions, index, p, placed, depth)
             y[new] = placed
@@ -76,7 +80,8 @@ class _CellIndex:
     """
 
     def __init__(self, points: Dense, seeds: Dense, starts: Ints, k: int, workers: Workers) -> None:
-        self._seeds, self._starts = seeds, starts
+        self._seeds = seeds
+        self._starts = starts
         checked = np.arange(_CHECKED_QUERIES) * points.size // _CHECKED_QUERIES
         neighbours = nearest_others(points, checked, min(k, points.size - 1), workers).index
         their_cells = np.searchsorted(starts, neighbours, "right") - 1
@@ -86,7 +91,8 @@ class _CellIndex:
         self._probes = 1 + int(max(needed, to_fill_a_list))
 
     def nearest(self, queries: Points, points: Points, k: int, workers: Workers) -> Neighbours:
-        found, none = Neighbours(queries.size, k), np.full(queries.size, -1, np.int32)
+        found = Neighbours(queries.size, k)
+        none = np.full(queries.size, -1, np.int32)
         probed = nearest(queries, self._seeds, self._probes, workers).index.astype(np.int16)
         members = np.split(all_rows(points), self._starts[1:-1])
 
@@ -113,18 +119,22 @@ def _settle(
     That has a minimum in each cluster that they lie in, so every lane starts from another
     neighbour and the best wins. A step to the mean under weights p_j w_j never raises the sum.
     """
-    dims, k = len(depth), index.shape[1]
-    starts, result = np.empty(LANES, np.int32), np.empty((dims + 1, LANES), np.float32)
+    dims = len(depth)
+    k = index.shape[1]
+    starts = np.empty(LANES, np.int32)
+    result = np.empty((dims + 1, LANES), np.float32)
     for i in range(start, stop):
         for lane in range(LANES):
             starts[lane] = index[i, lane % k]
         y = gather(positions, starts, 0, depth)
         for _ in range(_STEPS):
-            mass, pull = full(0), full(0, depth)
+            mass = full(0)
+            pull = full(0, depth)
             for j in range(k):
                 gap = point(positions, index[i, j] * dims, depth) - y
                 weight = p[i, j] / (1 + dot(gap, gap))
-                mass, pull = mass + weight, pull + weight * gap
+                mass = mass + weight
+                pull = pull + weight * gap
             y += pull / mass
         value = full(0)
         for j in range(k):

@@ -37,9 +37,11 @@ class Repulsion:
     """The sums at a sequence of nearby maps: call `move_to`, then `sums`."""
 
     def __init__(self, n: int, dims: int, workers: Workers) -> None:
-        self._mass, self._push = np.empty(n, np.float32), np.empty((n, dims), np.float32)
+        self._mass = np.empty(n, np.float32)
+        self._push = np.empty((n, dims), np.float32)
         self._opening = np.float32(1e30 if n <= EXACT_UP_TO else _OPENING)
-        self._depth, self._workers = depth_of(dims), workers
+        self._depth = depth_of(dims)
+        self._workers = workers
         self._sources: dict[int, _Sources] = {}
         self._moves = 0
 
@@ -59,7 +61,8 @@ class Repulsion:
         return self._mass, self._push
 
     def _sum_chunk(self, start: int, stop: int) -> None:
-        tree, depth = self._tree, self._depth
+        tree = self._tree
+        depth = self._depth
         if start not in self._sources:
             self._sources[start] = _list_sources(start, stop, tree, self._opening, depth)
         _repel(start, stop, tree, self._sources[start], self._mass, self._push, depth)
@@ -74,9 +77,9 @@ class _Sources(NamedTuple):
 
 def _list_sources(start: int, stop: int, tree: Tree, opening: np.float32, depth: Depth) -> _Sources:
     ends = np.zeros(2 * padded(stop - start) // LANES + 1, np.int64)
-    room = len(tree.order) + 128 * (stop - start)
-    while not _walk(start, stop, tree, opening, ends, items := np.empty(room, np.int32), depth):
-        room *= 4
+    capacity = len(tree.order) + 128 * (stop - start)
+    while not _walk(start, stop, tree, opening, ends, items := np.empty(capacity, np.int32), depth):
+        capacity *= 4
     return _Sources(ends, items[: ends[-1]].copy())
 
 
@@ -84,14 +87,18 @@ def _list_sources(start: int, stop: int, tree: Tree, opening: np.float32, depth:
 def _walk(
     start: int, stop: int, tree: Tree, opening: float, ends: Ints, items: Ints, depth: Depth
 ) -> bool:
-    """Take whole the nodes that are small beside 1 + d^2. Returns whether `items` had room."""
-    dims, (order, points, _, links, moments, squared_radii) = len(depth), tree
-    places, close, count = np.empty(LANES, np.int32), np.empty(len(order), np.int32), 0
+    """Take whole the nodes that are small beside 1 + d^2. Returns whether `items` held all."""
+    dims = len(depth)
+    order, points, _, links, moments, squared_radii = tree
+    places = np.empty(LANES, np.int32)
+    close = np.empty(len(order), np.int32)
+    count = 0
     for tile, first in enumerate(range(start, stop, LANES)):
         if count + len(order) > len(items):
             return False
         y = _tile(points, first, stop, places, depth)
-        node, n_close = np.uint32(0), 0
+        node = np.uint32(0)
+        n_close = 0
         while node < len(links):
             gap = y - point(moments, node * (dims + 2), depth)
             size = max(opening * moments[node, dims], np.float32(_CLEARANCE) * squared_radii[node])
@@ -129,17 +136,23 @@ def _repel(
     A node of spread s adds its weight times u (1 + (4 s / dims) d^2 u^2), u = 1 / (1 + d^2 + s):
     the mean of w, to second order, over a round cloud.
     """
-    dims, (order, points, weights, _, moments, _), (ends, items) = len(depth), tree, sources
-    places, sums = np.empty(LANES, np.int32), np.empty((dims + 1, LANES), np.float32)
+    dims = len(depth)
+    order, points, weights, _, moments, _ = tree
+    ends, items = sources
+    places = np.empty(LANES, np.int32)
+    sums = np.empty((dims + 1, LANES), np.float32)
     for tile, first in enumerate(range(start, stop, LANES)):
         y = _tile(points, first, stop, places, depth)
-        masses, pushes = 0 - gather(weights, places, 0, (0,)), full(0, depth)
+        masses = 0 - gather(weights, places, 0, (0,))
+        pushes = full(0, depth)
         for at in range(np.uint64(ends[2 * tile]), np.uint64(ends[2 * tile + 1])):
             node = np.uint32(items[at])
             gap = y - point(moments, node * (dims + 2), depth)
-            squared, spread = dot(gap, gap), moments[node, dims]
+            squared = dot(gap, gap)
+            spread = moments[node, dims]
             u = 1 / (squared + (np.float32(1) + spread))
-            blur, share = u * (np.float32(4 / dims) * spread), squared * u
+            blur = u * (np.float32(4 / dims) * spread)
+            share = squared * u
             w = u * moments[node, dims + 1]
             masses += w + w * (blur * share)
             pushes += gap * (w * u * (1 + blur * (3 * share - 1)))
@@ -147,7 +160,8 @@ def _repel(
             gap = y - point(points, items[at] * dims, depth)
             w = 1 / (1 + dot(gap, gap))
             weighted = w * weights[np.uint32(items[at])]
-            masses, pushes = masses + weighted, pushes + gap * (w * weighted)
+            masses = masses + weighted
+            pushes = pushes + gap * (w * weighted)
         store(sums, 0, masses)
         store(sums, LANES, pushes)
         for lane in range(LANES):

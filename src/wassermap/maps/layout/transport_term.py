@@ -30,7 +30,9 @@ from wassermap.runtime.threads import Workers
 from wassermap.transport.entropic.sparse_rows import RowProblems, SelfTransport, solve_row
 
 REG = 0.2
-_STRAY = 3  # spreads from its cell's centre, past which a sample's share of the cell's force fades
+_OUTLYING = (
+    3  # spreads from its cell's centre, past which a sample's share of the cell's force fades
+)
 
 
 class _MapCells(NamedTuple):
@@ -53,7 +55,8 @@ class TransportTerm:
         self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers,
         most_cells: int = 2**31,
     ) -> None:  # fmt: skip
-        n, sizes = affinities.shape[0], np.diff(starts)
+        n = affinities.shape[0]
+        sizes = np.diff(starts)
         in_cell = membership(sizes)
         p = affinities @ in_cell
         _keep_heaviest(p.indptr, p.data, most_cells)
@@ -72,9 +75,11 @@ class TransportTerm:
 
     def evaluate(self, y: Floats, steps: int, with_value: bool) -> tuple[Floats, float]:
         """The gradient after `steps` more Sinkhorn steps, and the value per sample or NaN."""
-        n, depth = len(y), depth_of(y.shape[1])
+        n = len(y)
+        depth = depth_of(y.shape[1])
         _locate_cells(self._cells, y, depth)
-        gradient, values = np.empty_like(y), np.empty(n, np.float32)
+        gradient = np.empty_like(y)
+        values = np.empty(n, np.float32)
         # Each chunk sums its forces on the cells apart, so that the order of addition is fixed.
         on_cells = aligned_zeros(-(-n // self._chunk), *self._cells.moments.shape)
 
@@ -90,7 +95,7 @@ class TransportTerm:
         return gradient, float(values.mean()) if with_value else np.nan
 
     def _bias(self, start: int, stop: int, y: Floats, steps: int) -> Floats:
-        """Slopes to take off those of these rows. Beside KL there are none."""
+        """Gradients to take off those of these rows. Beside KL there are none."""
         return np.empty((0, 0), np.float32)
 
 
@@ -104,7 +109,8 @@ class DebiasedTransportTerm(TransportTerm):
         self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers
     ) -> None:
         super().__init__(affinities, starts, cost, dims, workers)
-        rows, n = self._rows, len(cost)
+        rows = self._rows
+        n = len(cost)
         self.interval = 1
         self._own = SelfTransport(rows, n)
         self._chunk = -(-n // (2 + n // 512 * 2))
@@ -139,7 +145,9 @@ def _keep_heaviest(starts: Ints, weights: Floats, count: int) -> None:
 @kernel
 def _locate_cells(cells: _MapCells, y: Floats, depth: Depth) -> None:
     for b in range(len(cells.starts) - 1):
-        start, stop, spread = cells.starts[b], cells.starts[b + 1], 0.0
+        start = cells.starts[b]
+        stop = cells.starts[b + 1]
+        spread = 0.0
         for axis in range(len(depth)):
             centre = 0.0
             for i in range(np.uint64(start), np.uint64(stop)):
@@ -157,11 +165,16 @@ def _solve_rows(
     with_value: bool, bias: Floats, scratch: Floats, gradient: Floats,
     on_cells: Floats, values: Floats, depth: Depth,
 ) -> None:  # fmt: skip
-    """Solve each row's transport, and carry its slope in q back to y_i and to the cells."""
-    dims, (_, of_sample, counts, moments) = len(depth), cells
-    q, slope, closeness, others = scratch[0], scratch[1], scratch[2], counts.copy()
+    """Solve each row's transport, and carry its gradient in q back to y_i and to the cells."""
+    dims = len(depth)
+    _, of_sample, counts, moments = cells
+    q = scratch[0]
+    in_q = scratch[1]
+    closeness = scratch[2]
+    others = counts.copy()
     for i in range(start, stop):
-        own, mass = point(y, i * dims, depth), full(0)
+        own = point(y, i * dims, depth)
+        mass = full(0)
         others[of_sample[i]] -= 1
         for b in range(0, len(q), LANES):
             gap = own - load(moments, b * (dims + 1), depth)
@@ -173,20 +186,21 @@ def _solve_rows(
             store(q, b, load(closeness, b) * load(others, b) * share)
         others[of_sample[i]] += 1
 
-        values[i] = solve_row(rows, i, q, steps, with_value, slope)
+        values[i] = solve_row(rows, i, q, steps, with_value, in_q)
         if len(bias):
             for b in range(len(q)):
-                slope[b] -= bias[i - start, b]
+                in_q[b] -= bias[i - start, b]
                 values[i] -= q[b] * bias[i - start, b]
 
         weighted = full(0)
         for b in range(0, len(q), LANES):
-            weighted += load(q, b) * load(slope, b)
-        mean_slope, on_own = total(weighted), full(0, depth)
+            weighted += load(q, b) * load(in_q, b)
+        mean_in_q = total(weighted)
+        on_own = full(0, depth)
         for b in range(0, len(q), LANES):
             at = b * (dims + 1)
-            # The slope in 1 / w, which is 1 + s + |gap|^2.
-            pull = load(q, b) * load(closeness, b) * (mean_slope - load(slope, b))
+            # The gradient in 1 / w, which is 1 + s + |gap|^2.
+            pull = load(q, b) * load(closeness, b) * (mean_in_q - load(in_q, b))
             force = (own - load(moments, at, depth)) * (2 * pull)
             on_own += force
             store(on_cells, at, load(on_cells, at, depth) - force)
@@ -199,13 +213,13 @@ def _share_out(
 ) -> None:
     """Share the force on each cell's centre among its members.
 
-    A stray member gets less: its neighbours' pull fades with distance, so an even share could
+    An outlying member gets less: its neighbours' pull fades with distance, so an even share could
     carry it off the map. For the same reason no force acts on the spreads.
     """
     dims = len(depth)
     for b in range(len(cells.starts) - 1):
         block, lane = divmod(b, LANES)
-        reach = np.float32(_STRAY) * cells.moments[block, dims, lane]
+        reach = np.float32(_OUTLYING) * cells.moments[block, dims, lane]
         for i in range(np.uint64(cells.starts[b]), np.uint64(cells.starts[b + 1])):
             squared = np.float32(0)
             for axis in range(dims):

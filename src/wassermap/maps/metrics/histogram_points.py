@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
+from wassermap.maps.metrics.unit_scale import FARTHEST
 from wassermap.runtime.threads import Workers
 from wassermap.transport.pairwise.histogram_rows import Rows
 from wassermap.transport.pairwise.job import Job
 from wassermap.transport.pairwise.pair_solver import Solver
 
-_FARTHEST = 1e12  # as for other points
 _CHUNK_SECONDS = 0.02
 _WORTH_KEEPING = 2e-6  # seconds; a quicker pair is found anew sooner than it is looked up
-_ALWAYS_FEW, _NEVER_FEW, _FEW_SECONDS = 256, 5000, 2.0
+_ALWAYS_FEW = 256
+_NEVER_FEW = 5000
+_FEW_SECONDS = 2.0
 
 
 @dataclass
@@ -63,14 +65,13 @@ class Histograms:
         if others is not self or self.seconds_per_pair < _WORTH_KEEPING:
             return self._solve(first, others, second, workers).reshape(columns.shape)
         pairs = np.minimum(first, second).astype(np.int64) * self.size + np.maximum(first, second)
-        (keys, of_pair), known = np.unique(pairs, return_inverse=True), self.known
+        keys, of_pair = np.unique(pairs, return_inverse=True)
+        known = self.known
         new = keys[known.keys[np.searchsorted(known.keys, keys)] != keys]
         found = self._solve(new // self.size, self, new % self.size, workers)
         at = np.searchsorted(known.keys, new)
-        known.keys, known.squared = (
-            np.insert(known.keys, at, new),
-            np.insert(known.squared, at, found),
-        )
+        known.keys = np.insert(known.keys, at, new)
+        known.squared = np.insert(known.squared, at, found)
         return known.squared[np.searchsorted(known.keys, keys)][of_pair].reshape(columns.shape)
 
     def _solve(self, first: Ints, others: "Histograms", second: Ints, workers: Workers) -> Floats:
@@ -87,6 +88,6 @@ class Histograms:
         return out
 
     def _squared(self, distances: Floats) -> Floats:
-        np.minimum(distances, _FARTHEST * self.scale, out=distances)
+        np.minimum(distances, FARTHEST * self.scale, out=distances)
         distances /= self.scale
         return np.square(distances, out=distances).astype(np.float32)

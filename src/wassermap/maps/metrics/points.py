@@ -59,7 +59,8 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, level: Floats) -> "Sparse":
-        columns, starts = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int32)
+        starts = matrix.indptr.astype(np.int64)
         return cls(matrix.data, columns, starts, level, matrix.shape[1])
 
     @property
@@ -117,7 +118,7 @@ def plain(points: Searched) -> Points:
 
 
 def new_tile(queries: Searched) -> Floats:
-    """Room for a tile. Three more rows hold a sparse query's level and squared length, and f."""
+    """An empty tile. Three more rows hold a sparse query's level and squared length, and f."""
     queries = plain(queries)
     width = queries.width if isinstance(queries, Sparse) else queries.values.shape[1]
     return aligned_zeros(width + 3, LANES)
@@ -182,13 +183,15 @@ def _clear_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
 
 
 def _score_sparse(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
-    level, length = load(tile, points.width * LANES), load(tile, (points.width + 1) * LANES)
+    level = load(tile, points.width * LANES)
+    length = load(tile, (points.width + 1) * LANES)
     for c, j in enumerate(candidates):
         gaps = shared = full(0)
         for entry in range(points.starts[j], points.starts[j + 1]):
             query = load(tile, points.columns[entry] * LANES)
             gap = query - points.values[entry]
-            gaps, shared = gaps + gap * gap, shared + query * query
+            gaps = gaps + gap * gap
+            shared = shared + query * query
         shift = level - points.level[j]
         store(out, c * LANES, maximum(gaps + (length - shared) - shift * shift, 0))
 
@@ -272,7 +275,8 @@ def squared_distances(queries: Points, points: Points, workers: Workers) -> Floa
     """The table of squared distances, one row per query."""
     if isinstance(queries, Histograms) and isinstance(points, Histograms):
         return queries.squared_table(points, workers)
-    out, rows = np.empty((queries.size, points.size), np.float32), all_rows(queries)
+    out = np.empty((queries.size, points.size), np.float32)
+    rows = all_rows(queries)
 
     def fill(start: int, stop: int) -> None:
         tile = new_tile(queries)
@@ -286,7 +290,8 @@ def squared_to_chosen(points: Points, rows: Ints, chosen: Ints, workers: Workers
     """The squared distances from point `rows[i]` to the points `chosen[i]`."""
     if isinstance(points, Histograms):
         return points.squared_pairs(rows, points, chosen, workers)
-    out, chosen = np.empty(chosen.shape, np.float32), np.ascontiguousarray(chosen, np.int32)
+    out = np.empty(chosen.shape, np.float32)
+    chosen = np.ascontiguousarray(chosen, np.int32)
 
     def fill(start: int, stop: int) -> None:
         part = slice(start, stop)

@@ -8,7 +8,7 @@ and unlike a comparison bin by bin, it keeps growing as mass moves farther.
 import numpy as np
 
 from wassermap.arrays import Floats
-from wassermap.maps.layout.ground_cost import landmark_scaling
+from wassermap.maps.pca import landmark_scaling
 from wassermap.runtime.process import single_blas_thread
 from wassermap.transport.pairwise.bins import Bins
 from wassermap.transport.pairwise.histogram_rows import Rows
@@ -23,7 +23,8 @@ def proxy_axes(bins: Bins, sample: Rows) -> Floats:
     size = sample.shape[1]
     # Mostly bins that hold mass, but new samples may have theirs elsewhere.
     chances = 0.9 * sample.sum(axis=0) / sample.shape[0] + 0.1 / size
-    count, rng = min(size, _LANDMARK_BINS), np.random.default_rng(0)
+    count = min(size, _LANDMARK_BINS)
+    rng = np.random.default_rng(0)
     landmarks = rng.choice(size, count, replace=False, p=chances / chances.sum())
     parts = np.split(np.arange(size), range(_BINS_AT_ONCE, size, _BINS_AT_ONCE))
     with single_blas_thread():
@@ -33,5 +34,6 @@ def proxy_axes(bins: Bins, sample: Rows) -> Floats:
         means = sum(sample[:, part] @ np.sqrt(bins.distances(part, landmarks)) for part in parts)
         vectors = means @ to_points
         vectors -= vectors.mean(axis=0)
+        # Axes along which these rows do not vary stay in, since new rows may.
         leading = to_points @ np.linalg.eigh(vectors.T @ vectors)[1][:, -_WIDTH:]
         return np.vstack([np.sqrt(bins.distances(part, landmarks)) @ leading for part in parts])

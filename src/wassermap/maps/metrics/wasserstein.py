@@ -18,7 +18,8 @@ from wassermap.transport.pairwise.choice import solver_for
 from wassermap.transport.pairwise.histogram_rows import Rows, as_rows, unit_rows
 
 _KEYS = ("positions", "shape", "cost", "p")
-_SAMPLED_ROWS, _SAMPLED_PAIRS = 1024, 15
+_SAMPLED_ROWS = 1024
+_SAMPLED_PAIRS = 15
 _BLOCK_ENTRIES = 2**18
 
 
@@ -27,7 +28,8 @@ class WassersteinRows:
         rows = as_rows(matrix, "X")[0]
         bins = _checked_bins({} if params is None else params, rows.shape[1])
         self.solver = solver_for(bins, 0.0, rows)
-        values, n = self.solver.prepare(rows, "X"), rows.shape[0]
+        values = self.solver.prepare(rows, "X")
+        n = rows.shape[0]
         some = np.random.default_rng(0).permutation(n)[:_SAMPLED_ROWS]
         sample = unit_rows(rows[some], "X", keep_empty_bins=False)
         self.axes = proxy_axes(bins, sample)

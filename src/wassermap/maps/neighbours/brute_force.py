@@ -45,7 +45,8 @@ def nearest(
     queries: Searched, points: Searched, k: int, workers: Workers, own: Ints | None = None
 ) -> Neighbours:
     """The exact k nearest points to each query, leaving out point `own[i]` for query i."""
-    found, rows = Neighbours(queries.size, k), all_rows(queries)
+    found = Neighbours(queries.size, k)
+    rows = all_rows(queries)
     left_out = np.full(queries.size, -1, np.int32) if own is None else own.astype(np.int32)
     # Dense rows are taken in blocks that stay in the cache while each tile passes over them.
     form = plain(points)
@@ -74,7 +75,8 @@ def offer(
     """Offer candidates, none yet listed, to the queries `rows`; `own[i]` never enters i's."""
     scores = np.empty((_BATCH, LANES), np.float32)
     reach = np.empty(LANES, np.float32)
-    score_bits, reach_bits = scores.view(np.int32), reach.view(np.int32)
+    score_bits = scores.view(np.int32)
+    reach_bits = reach.view(np.int32)
     for first in range(0, len(rows), LANES):
         in_tile = rows[first : first + LANES]
         load_tile(queries, in_tile, tile)

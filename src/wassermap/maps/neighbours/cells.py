@@ -109,7 +109,8 @@ def _halve(first: int, last: int, x: Floats, starts: Ints, unit: int, order: Int
 @kernel
 def _project_on_principal_axis(x: Floats, members: Ints, along: Floats) -> None:
     """Set `along` to the members' coordinates on that axis, by a few steps of power iteration."""
-    axis, origin = np.empty(x.shape[1], np.float32), x[members[0]]
+    axis = np.empty(x.shape[1], np.float32)
+    origin = x[members[0]]
     along[-1] = 1
     for _ in range(4):
         axis[:] = 0

@@ -1,4 +1,4 @@
-"""The neighbour graph: exact for small data, checked against exact answers for large.
+"""Neighbours by NN-descent: exact for small data, checked against exact answers for large.
 
 Samples arrive sorted so that each run of sixteen, a tile, lies close together. A tile's queries
 share their candidates, and each candidate is scored against all sixteen at once. The first
@@ -15,6 +15,7 @@ from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import (
     Dense,
     Discounted,
+    Points,
     Precomputed,
     Searched,
     all_rows,
@@ -28,8 +29,10 @@ from wassermap.maps.neighbours.brute_force import (
     nearest_others,
     offer,
 )
+from wassermap.maps.neighbours.cells import find_cells
 from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduced_cost
 from wassermap.maps.neighbours.rescoring import first_width, rescore
+from wassermap.maps.neighbours.sketch import sketch_of
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES
 from wassermap.runtime.threads import Workers
@@ -47,7 +50,9 @@ def neighbour_graph(
     points: Searched, sketch: Floats | None, k: int, workers: Workers, rng: np.random.Generator
 ) -> Neighbours:
     """The k nearest other points to each point. `sketch` places them roughly, as vectors."""
-    n, rows, form = points.size, all_rows(points), plain(points)
+    n = points.size
+    rows = all_rows(points)
+    form = plain(points)
     if isinstance(form, Histograms):
         proxy: Searched = Dense(form.proxy)
         if isinstance(points, Discounted):  # the proxy has hubs too, and discounts its own
@@ -112,12 +117,14 @@ def _offer_tiles(
 @kernel
 def _fill_links(entries: Ints, links: Ints) -> None:
     """Half of a point's links are its nearest; the rest are points that count it among theirs."""
-    n, breadth = len(entries), links.shape[1] // 2
+    n = len(entries)
+    breadth = links.shape[1] // 2
     filled = np.empty(n, np.int32)
     for i in range(n):
         filled[i] = breadth
         for rank in range(breadth):
-            links[i, rank], links[i, breadth + rank] = entries[i, -1 - rank] & INDEX_BITS, i
+            links[i, rank] = entries[i, -1 - rank] & INDEX_BITS
+            links[i, breadth + rank] = i
     for i in range(n):
         for rank in range(breadth):
             j = links[i, rank]
@@ -130,9 +137,11 @@ def _fill_links(entries: Ints, links: Ints) -> None:
 def _offer_links(
     start: int, stop: int, points: Searched, rows: Ints, links: Ints, tile: Floats, entries: Ints
 ) -> None:
-    seen, candidates = np.zeros(len(rows), np.bool_), np.empty(len(rows) + 1, np.int32)
+    seen = np.zeros(len(rows), np.bool_)
+    candidates = np.empty(len(rows) + 1, np.int32)
     for first in range(start, stop, LANES):
-        in_tile, count = rows[first : first + LANES], 0
+        in_tile = rows[first : first + LANES]
+        count = 0
         for i in in_tile:
             # The present neighbours become candidates again, so the list restarts at its reach.
             reach = entries[i, 0] | INDEX_BITS
@@ -157,3 +166,17 @@ def _note(j: int, seen: Ints, candidates: Ints, count: int) -> int:
     count += not seen[np.uint64(j)]
     seen[np.uint64(j)] = True
     return count
+
+
+def neighbours_of_all(
+    points: Points, k: int, workers: Workers, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """Each point's k nearest others and their squared distances, for points in any order."""
+    if points.size <= EXACT_UP_TO:
+        found = neighbour_graph(points, None, k, workers, rng)
+        return found.index, found.squared
+    sketch = sketch_of(points, rng)
+    order = find_cells(sketch, workers, rng).order.astype(np.int32)
+    found = neighbour_graph(points.take(order), sketch[order], k, workers, rng)
+    place = np.argsort(order)
+    return order[found.index[place]], found.squared[place]

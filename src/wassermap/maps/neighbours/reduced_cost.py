@@ -1,11 +1,10 @@
-"""W-map's affinities: the data's transport onto itself, with self-matches forbidden.
+"""W-map's neighbours, from the data's transport onto itself, with self-matches forbidden.
 
 A hub, near to everything, gets a low potential f, and a noisy sample, far from everything, a high
 one. Under the reduced cost d^2 - f_i - f_j both are ordinary, so neighbours are sought again there.
 """
 
 import numpy as np
-from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.metrics.points import Discounted, Points
@@ -16,17 +15,18 @@ from wassermap.runtime.threads import Workers
 
 FLOW_NEIGHBOURS = 30
 _POTENTIAL_STEPS = 12
-_BALANCING_STEPS = 20
 
 
 def under_reduced_cost(points: Points, found: Neighbours, workers: Workers) -> Discounted:
     """The points with their potentials, by symmetric Sinkhorn steps on the graph `found`."""
-    squared, index = np.ascontiguousarray(found.squared), np.ascontiguousarray(found.index)
+    squared = np.ascontiguousarray(found.squared)
+    index = np.ascontiguousarray(found.index)
     reg = float(np.median(squared[:, -1] - squared[:, 0])) / 2
     f = squared[:, 0] / 2
     if reg > 0:
         for _ in range(_POTENTIAL_STEPS):
-            f, former = np.empty_like(f), f
+            former = f
+            f = np.empty_like(f)
             workers.over(len(f), 4096, _half_step, squared, index, former, np.float32(reg), f)
     # A wild outlier's potential would swamp its distances in float32. Reduced costs can fall a
     # little below zero off the graph, which the last term makes room for.
@@ -43,38 +43,11 @@ def _half_step(
     for i in range(start, stop):
         for at in range(k):
             gains[at] = f[np.uint32(index[i, at])] - squared[i, at]
-        best, mass = full(-np.inf), full(0)
+        best = full(-np.inf)
+        mass = full(0)
         for at in range(0, k, LANES):
             best = maximum(load(gains, at), best)
         top = greatest(best)
         for at in range(0, k, LANES):
             mass += exp((load(gains, at) - top) / reg)
         out[i] = (f[i] - top - reg * np.log(total(mass))) / 2
-
-
-def balance(affinities: sparse.csr_array, workers: Workers) -> None:
-    """Scale symmetric affinities in place to a transport plan, whose rows sum to one."""
-    n = affinities.shape[0]
-    graph, u = (affinities.indptr, affinities.indices, affinities.data), np.ones(n, np.float32)
-    for _ in range(_BALANCING_STEPS):
-        u, former = np.empty_like(u), u
-        workers.over(n, 8192, _balancing_step, *graph, former, u)
-    workers.over(n, 8192, _scale, *graph, u)
-
-
-@kernel
-def _balancing_step(
-    start: int, stop: int, starts: Ints, columns: Ints, values: Floats, u: Floats, out: Floats
-) -> None:
-    for i in range(start, stop):
-        received = np.float32(0)
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            received += values[at] * u[np.uint32(columns[at])]
-        out[i] = np.sqrt(u[i] / received)
-
-
-@kernel
-def _scale(start: int, stop: int, starts: Ints, columns: Ints, values: Floats, u: Floats) -> None:
-    for i in range(start, stop):
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            values[at] *= u[i] * u[np.uint32(columns[at])]

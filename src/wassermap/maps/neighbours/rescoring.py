@@ -38,7 +38,8 @@ def nearest_histograms(
     queries: Histograms, points: Histograms, k: int, workers: Workers
 ) -> Neighbours:
     """The k nearest of `points` to histograms that are not among them."""
-    found, columns = Neighbours(queries.size, k), Precomputed.of(np.empty((points.size, 0)))
+    found = Neighbours(queries.size, k)
+    columns = Precomputed.of(np.empty((points.size, 0)))
     for rows in _batches(all_rows(queries), points.size if points.are_few else 4 * k):
         some = queries.take(rows)
         if points.are_few:
@@ -60,9 +61,11 @@ def rescore(
     available = points.size - is_graph
     form: Any = plain(points)
     watched = min(_watched(form, k), available)
-    found, unsettled = Neighbours(queries.size, k), all_rows(queries)
+    found = Neighbours(queries.size, k)
+    unsettled = all_rows(queries)
     for per_neighbour in _WIDTHS:
-        width, still = min(per_neighbour * watched, available), [unsettled[:0]]
+        width = min(per_neighbour * watched, available)
+        still = [unsettled[:0]]
         for rows in _batches(unsettled, width):
             if width == first.shape[1]:
                 candidates = first[rows]
@@ -83,8 +86,11 @@ def _in_rounds(
     workers: Workers,
 ) -> tuple[Ints, Ints]:  # fmt: skip
     """Each row's best entries, nearest first, and the rows that ran out of candidates."""
-    best, is_open = Neighbours(len(rows), watched), np.arange(len(rows))
-    entries, start, stop = best.entries, 0, watched
+    best = Neighbours(len(rows), watched)
+    is_open = np.arange(len(rows))
+    entries = best.entries
+    start = 0
+    stop = watched
     while len(is_open) and start < candidates.shape[1]:
         chosen = candidates[is_open, start:stop]
         squared = _squared(queries, rows[is_open], points, chosen, workers)
@@ -101,7 +107,8 @@ def _in_rounds(
 def _squared(
     queries: Searched, rows: Ints, points: Searched, chosen: Ints, workers: Workers
 ) -> Floats:
-    own, others = plain(queries), plain(points)
+    own = plain(queries)
+    others = plain(points)
     assert isinstance(own, Histograms) and isinstance(others, Histograms)
     squared = own.squared_pairs(rows, others, chosen, workers)
     if isinstance(points, Discounted):

@@ -124,7 +124,8 @@ class _Bits:
     """The layout of a call's float type, and arithmetic with constants on it."""
 
     def __init__(self, call: Call) -> None:
-        self.builder, self.floats = call.builder, call.result.vector
+        self.builder = call.builder
+        self.floats = call.result.vector
         self.width = call.result.element.bitwidth
         self.ints = ir.VectorType(ir.IntType(self.width), LANES)
         self.mantissa, self.bias = (52, 1023) if self.width == 64 else (23, 127)
@@ -146,8 +147,10 @@ class _Bits:
 @primitive(lambda value: value)
 def log(call: Call) -> Any:
     """`log(value)` of positive normal numbers: x = 2^e m, and log m = 2 atanh((m-1) / (m+1))."""
-    builder, f = call.builder, _Bits(call)
-    shift, one = f.whole(f.mantissa), f.real(1)
+    builder = call.builder
+    f = _Bits(call)
+    shift = f.whole(f.mantissa)
+    one = f.real(1)
     root_half = builder.bitcast(f.real(math.sqrt(0.5)), f.ints)  # centres m on one
     results = []
     for x in call.vectors(0):
@@ -169,7 +172,8 @@ def exp(call: Call) -> Any:
     Results below about 1e-26 in float32 and 1e-260 in float64 are zero, which keeps later products
     clear of the slow subnormal numbers.
     """
-    builder, f = call.builder, _Bits(call)
+    builder = call.builder
+    f = _Bits(call)
     lowest = f.real(-600 if f.width == 64 else -60)
     results = []
     for x in call.vectors(0):

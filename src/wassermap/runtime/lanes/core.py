@@ -35,7 +35,8 @@ def padded(count: int) -> int:
 
 class Lanes(types.Type):
     def __init__(self, depth: int = 1, element: Any = types.float32) -> None:
-        self.depth, self.element = depth, element
+        self.depth = depth
+        self.element = element
         super().__init__(name=f"Lanes({depth}, {element})")
 
     @property
@@ -61,12 +62,16 @@ class Call:
     """One call that is being compiled: its arguments, and the builder of instructions."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.context, self.builder, self.args = context, builder, args
-        self.kinds, self.result = signature.args, signature.return_type
+        self.context = context
+        self.builder = builder
+        self.args = args
+        self.kinds = signature.args
+        self.result = signature.return_type
 
     def vectors(self, at: int, wanted: Lanes | None = None) -> list[Any]:
         """Argument `at`, a value or a number, as the vectors of the type wanted or its own."""
-        kind, builder = self.kinds[at], self.builder
+        kind = self.kinds[at]
+        builder = self.builder
         wanted = wanted or kind
         if not isinstance(kind, Lanes):
             return [self.splat(self.number(at, wanted.element))] * wanted.depth

@@ -40,7 +40,8 @@ def load(call: Call) -> Any:
 @primitive(lambda array, offset, count, filler: _of_array(array, offset))
 def load_some(call: Call) -> Any:
     """`load_some(array, offset, count, filler)`: reads `count` values at most, and fills up."""
-    kind, count = call.result, call.splat(call.number(2, types.int32))
+    kind = call.result
+    count = call.splat(call.number(2, types.int32))
     wanted = call.builder.icmp_signed("<", count.type(list(range(LANES))), count)
     name = f"llvm.masked.load.v{LANES}f{kind.element.bitwidth}.p0"
     arguments = _vector_at(call, kind, 0), INT(4), wanted, *call.vectors(3, kind)
@@ -76,8 +77,10 @@ def entries(call: Call) -> Any:
 
     Each level holds its entry in every lane.
     """
-    builder, table = call.builder, call.array(0)
-    width, column = builder.extract_value(table.shape, 1), call.number(3, types.intp)
+    builder = call.builder
+    table = call.array(0)
+    width = builder.extract_value(table.shape, 1)
+    column = call.number(3, types.intp)
     vectors = []
     for level in range(call.result.depth):
         row = builder.zext(builder.load(builder.gep(call.address(1), [INT(level)])), cgutils.intp_t)
@@ -92,8 +95,11 @@ def gather(call: Call) -> Any:
 
     One load per point and a transposition in registers beat the processor's gather per axis.
     """
-    builder, depth = call.builder, call.result.depth
-    data, rows, width = call.data(0), call.address(1), 1 << (depth - 1).bit_length()
+    builder = call.builder
+    depth = call.result.depth
+    data = call.data(0)
+    rows = call.address(1)
+    width = 1 << (depth - 1).bit_length()
     one_point = ir.VectorType(call.result.vector.element, depth).as_pointer()
     parts = []
     for lane in range(LANES):

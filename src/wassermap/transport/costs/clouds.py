@@ -46,7 +46,9 @@ class _ComputedRows(CostRows):
     is_held = False
 
     def __init__(self, x: Cloud, y: Cloud, metric: str, workers: Workers) -> None:
-        self._x, self._y, self._metric = x, y, metric
+        self._x = x
+        self._y = y
+        self._metric = metric
         self.shape = (x.size, y.size)
         self.workers = workers
         # A block stays in the cache, unless matrix products need more rows to run at speed.
@@ -77,7 +79,8 @@ class PointCosts:
         self.dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
         self.is_held = n * m <= HELD_UP_TO
         self._given = [np.array(without_repeats(side, 2), np.float64, order="C") for side in (x, y)]
-        self.metric, self._needs_centre = metric, uses_products(x, metric)
+        self.metric = metric
+        self._needs_centre = uses_products(x, metric)
         for side in self._given if metric == "cosine" else ():
             for_cosine(side)
         if self._needs_centre and len({side.shape[:-2] for side in self._given}) == 1:

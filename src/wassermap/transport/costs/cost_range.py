@@ -39,9 +39,14 @@ def range_of_rows(
 ) -> tuple[float, ...]:
     """The fields of a `CostRange`. Also sets `row_least`, and lowers the padded `column_least`."""
     n, m = costs.shape
-    finest, spread, finite, usable = full_like(costs, np.inf), full_like(costs, 0), 0, 0
+    finest = full_like(costs, np.inf)
+    spread = full_like(costs, 0)
+    finite = 0
+    usable = 0
     for i in range(n):
-        lowest, below, above = full_like(costs, np.inf), full_like(costs, 0), full_like(costs, 0)
+        lowest = full_like(costs, np.inf)
+        below = full_like(costs, 0)
+        above = full_like(costs, 0)
         for j in range(0, m, LANES):
             cost = load_some(costs, i * m + j, m - j, np.nan)  # the filler fails every comparison
             lowest = minimum(cost, lowest)
@@ -55,7 +60,8 @@ def range_of_rows(
             store(column_least, j, minimum(excess, load(column_least, j)))
             finest = minimum(where_less(0, excess, excess, np.inf), finest)
             spread = maximum(where_less(excess, limit, excess, 0), spread)
-    forbidden, invalid = float(n * m - finite), float(n * m - usable)
+    forbidden = float(n * m - finite)
+    invalid = float(n * m - usable)
     return np.float64(least(finest)), np.float64(greatest(spread)), forbidden, invalid
 
 

@@ -43,7 +43,8 @@ class HeldRows(CostRows):
 
 
 class MatrixCosts:
-    is_held, are_mutual = True, False
+    is_held = True
+    are_mutual = False
 
     def __init__(self, given: Any) -> None:
         matrices = real_array(given, "M")

@@ -13,7 +13,8 @@ from wassermap.runtime.lanes import LANES, depth_of, full_like, load, maximum, s
 
 METRICS = ("sqeuclidean", "euclidean", "cityblock", "cosine")
 _PRODUCTS_FROM = 16  # coordinates; with fewer, plain differences are as fast as a matrix product
-_DEPTH, _STRIP = depth_of(2), 256
+_DEPTH = depth_of(2)
+_STRIP = 256
 _AT_ONCE = len(_DEPTH) * LANES
 _CANCELLED = 1e-5  # a squared distance this far below the squared lengths has lost digits
 
@@ -45,7 +46,8 @@ class Cloud:
         """Of shape (clouds, coordinates, points), padded to whole vectors."""
         count, size, dims = self.stacked.shape
         turned = aligned_empty((count, dims, -(-size // _AT_ONCE) * _AT_ONCE), np.float64)
-        turned[..., :size], turned[..., size:] = self.stacked.transpose(0, 2, 1), 0
+        turned[..., :size] = self.stacked.transpose(0, 2, 1)
+        turned[..., size:] = 0
         return turned
 
     @cached_property
@@ -114,7 +116,8 @@ def pull_back(in_costs: Any, costs: Any, x: Any, y: Any, metric: str) -> tuple[A
         return in_x, in_y
     factor = 2
     if metric == "euclidean":
-        in_costs, factor = in_costs * (costs > 0) / (costs + (costs == 0)), 1
+        in_costs = in_costs * (costs > 0) / (costs + (costs == 0))
+        factor = 1
     in_x = in_costs.sum(-1)[..., None] * x - in_costs @ y
     in_y = in_costs.sum(-2)[..., None] * y - in_costs.mT @ x
     return factor * in_x, factor * in_y
@@ -123,7 +126,9 @@ def pull_back(in_costs: Any, costs: Any, x: Any, y: Any, metric: str) -> tuple[A
 @kernel
 def _from_differences(x: Floats, y_by_axis: Floats, absolute: bool, out: Floats) -> None:
     """A strip of y stays in the cache while the rows pass, and each sum in its register."""
-    (count, n, m), dims, width = out.shape, x.shape[2], y_by_axis.shape[2]
+    count, n, m = out.shape
+    dims = x.shape[2]
+    width = y_by_axis.shape[2]
     strip = np.empty(_STRIP)
     for t in range(count):
         for first in range(0, m, _STRIP):
@@ -145,7 +150,9 @@ def _from_differences(x: Floats, y_by_axis: Floats, absolute: bool, out: Floats)
 def _from_products(x: Floats, y: Floats, x_lengths: Floats, y_lengths: Floats, out: Floats) -> None:
     for t in range(len(x)):
         for i in range(x.shape[1]):
-            row, others, suspects = out[t, i], y_lengths[t], 0
+            row = out[t, i]
+            others = y_lengths[t]
+            suspects = 0
             for j in range(len(row)):
                 row[j] = x_lengths[t, i] + others[j] - 2 * row[j]
                 suspects += row[j] < _CANCELLED * others[j]

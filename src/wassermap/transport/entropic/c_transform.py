@@ -21,7 +21,8 @@ def pad_potentials(f: Floats) -> Floats:
 @kernel
 def extend_columns(costs: Floats, f: Floats, b: Floats, reg: float, g: Floats) -> None:
     """Replace each g_j that is minus infinity, for a small matrix in any layout."""
-    column, padded_f = np.empty((1, len(f))), pad_potentials(f)
+    column = np.empty((1, len(f)))
+    padded_f = pad_potentials(f)
     for j in range(len(b)):
         if g[j] == -np.inf:
             for i in range(len(f)):

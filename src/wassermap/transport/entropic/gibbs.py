@@ -29,7 +29,8 @@ _ROWS_PER_SUM = 64  # float32 sums of more terms would lose too many digits
 
 @inlined
 def _top(costs: Floats, i: int, g: Floats) -> float:
-    m, best = costs.shape[1], full_like(g, -np.inf)
+    m = costs.shape[1]
+    best = full_like(g, -np.inf)
     for j in range(0, m, LANES):
         best = maximum(load(g, j) - load_some(costs, i * m + j, m - j, 0), best)
     return greatest(best)
@@ -38,7 +39,9 @@ def _top(costs: Floats, i: int, g: Floats) -> float:
 @inlined
 def gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> float:
     """Write row i of K, and return top_i. The exponent is formed in float64 whatever `out` is."""
-    m, top, inverse = costs.shape[1], _top(costs, i, g), 1 / reg
+    m = costs.shape[1]
+    top = _top(costs, i, g)
+    inverse = 1 / reg
     for j in range(0, m, LANES):
         store(out, j, (load(g, j) - load_some(costs, i * m + j, m - j, 0) - top) * inverse)
         store(out, j, exp(load(out, j)))
@@ -109,16 +112,19 @@ def fill_sparse(
     values: Floats,
 ) -> int:
     """Keep the entries with raised_j - M_ij >= top_i. Returns how many, or -1 if room runs out."""
-    m, count = costs.shape[1], 0
+    m = costs.shape[1]
+    count = 0
     for i in range(len(costs)):
         if count + m + LANES > len(values):
             return -1
-        top, first = _top(costs, i, g), count
+        top = _top(costs, i, g)
+        first = count
         for j in range(0, m if top > -np.inf else 0, LANES):
             kept = lanes_at_most(top, load(raised, j) - load_some(costs, i * m + j, m - j, 0))
             while kept:
                 columns[np.uint64(count)] = j + first_lane(kept)
-                count, kept = count + 1, kept & (kept - 1)
+                count = count + 1
+                kept = kept & (kept - 1)
         for at in range(np.uint64(first), np.uint64(count)):
             values[at] = (g[columns[at]] - costs[i, columns[at]] - top) * (1 / reg)
         for at in range(first, count, LANES):
@@ -152,15 +158,20 @@ def plan_rows(
     Sets the rows' potentials f, adds the columns' sums to `received`, and writes `mass` times
     the plan to `plan` unless that is empty. Entries have the costs' precision, and sums float64.
     """
-    m, row, cost = costs.shape[1], np.empty(len(g), costs.dtype), full_like(g, 0)
+    m = costs.shape[1]
+    row = np.empty(len(g), costs.dtype)
+    cost = full_like(g, 0)
     tops = np.empty(len(costs))
     for i in range(len(costs)):
-        top, row_sum, paid = gibbs_row(costs, i, g, reg, row), full_like(g, 0), full_like(row, 0)
+        top = gibbs_row(costs, i, g, reg, row)
+        row_sum = full_like(g, 0)
+        paid = full_like(row, 0)
         for j in range(0, m, LANES):
             entry = load(row, j)
             row_sum += entry
             paid += where_less(0, entry, entry * load_some(costs, i * m + j, m - j, 0), 0)
-        f[i], tops[i] = total(row_sum), top
+        f[i] = total(row_sum)
+        tops[i] = top
         scale = a[i] / f[i] if top > -np.inf else 0.0
         cost += paid * full_like(g, scale)
         for j in range(0, m, LANES):

@@ -22,13 +22,18 @@ class LargeKernel:
 
     def __init__(self, costs: CostRows, dtype: Any, buffer: Floats | None = None) -> None:
         """`buffer` is memory that the stored kernel may use, if it is large enough."""
-        self._costs, self._dtype, self._buffer = costs, dtype, buffer
-        self._width, self._probe = padded(costs.shape[1]), costs.probe()
+        self._costs = costs
+        self._dtype = dtype
+        self._buffer = buffer
+        self._width = padded(costs.shape[1])
+        self._probe = costs.probe()
         self._dense: Floats | None = None
         self._sparse: _Piece | None = None
 
     def rebuild(self, g: Floats, b: Floats, reg: float, tol: float) -> None:
-        self._g, self._reg, self._sparse = g.copy(), reg, None
+        self._g = g.copy()
+        self._reg = reg
+        self._sparse = None
         # A row loses at most b_j * dropped to column j, so all rows lose at most `dropped`.
         raised = g - reg * np.log(_DROPPED * min(tol, 1) * np.where(b > 0, b, 1))
         n, m = self._costs.shape
@@ -44,12 +49,14 @@ class LargeKernel:
     def add_pass(self, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
         def over_sparse(part: slice) -> Floats:
             assert self._sparse is not None
-            (starts, *entries), own = self._sparse, np.zeros(self._width)
+            starts, *entries = self._sparse
+            own = np.zeros(self._width)
             sparse_pass(starts[part.start :], *entries, a[part], x, is_scaling, sums[part], own)
             return own
 
         def over_dense(blocks: Blocks) -> Floats:
-            own, scratch = np.zeros(self._width), aligned_empty((2 * self._width,), self._dtype)
+            own = np.zeros(self._width)
+            scratch = aligned_empty((2 * self._width,), self._dtype)
             buffer = None
             for part, rows in blocks:
                 if self._dense is not None:
@@ -73,7 +80,8 @@ class LargeKernel:
         def build(blocks: Blocks) -> list[_Piece]:
             return [self._truncated(rows, raised, density) for _, rows in blocks]
 
-        pieces, size = [], 0
+        pieces = []
+        size = 0
         for share in self._costs.map_blocks(build):
             pieces += share
             size += sum(len(columns) for _, columns, _ in share)
@@ -84,10 +92,12 @@ class LargeKernel:
         return True
 
     def _truncated(self, rows: Floats, raised: Floats, density: float) -> _Piece:
-        counts, capacity = np.empty(len(rows), np.int64), int(1.5 * density * rows.size)
+        counts = np.empty(len(rows), np.int64)
+        capacity = int(1.5 * density * rows.size)
         while True:
             capacity += rows.shape[1] + LANES
-            columns, values = np.empty(capacity, np.uint32), np.empty(capacity, self._dtype)
+            columns = np.empty(capacity, np.uint32)
+            values = np.empty(capacity, self._dtype)
             count = fill_sparse(rows, self._g, raised, self._reg, counts, columns, values)
             if count >= 0:
                 return counts, columns[:count].copy(), values[:count].copy()

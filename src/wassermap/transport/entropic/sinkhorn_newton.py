@@ -231,7 +231,8 @@ def _start_cg(b: Floats, work: Floats, ridge: float) -> float:
         residual = work[_RESIDUAL, j]
         work[_ADDED, j] = rule.added_curvature(ridge, work[_RECEIVED, j], b[j])
         inverse = rule.preconditioner(work[_ADDED, j], work[_RECEIVED, j], b[j])
-        work[_STEP, j], work[_TRIAL, j] = 0, inverse
+        work[_STEP, j] = 0
+        work[_TRIAL, j] = inverse
         work[_DIRECTION, j] = residual * inverse
         work[_SCALED, j] = residual * inverse * work[_SCALING, j]
         energy += residual * residual * inverse
@@ -241,8 +242,13 @@ def _start_cg(b: Floats, work: Floats, ridge: float) -> float:
 @kernel
 def _cg_step(work: Floats, energy: float, goal: float) -> float:
     """Returns the residual's new energy, or zero once its L1 norm is within `goal`."""
-    scaling, received, inverse, step = work[_SCALING], work[_RECEIVED], work[_TRIAL], work[_STEP]
-    residual, direction, product = work[_RESIDUAL], work[_DIRECTION], work[_PRODUCT]
+    scaling = work[_SCALING]
+    received = work[_RECEIVED]
+    inverse = work[_TRIAL]
+    step = work[_STEP]
+    residual = work[_RESIDUAL]
+    direction = work[_DIRECTION]
+    product = work[_PRODUCT]
     curvature = 0.0
     for j in range(len(step)):
         product[j] = (received[j] + work[_ADDED, j]) * direction[j] - scaling[j] * product[j]
@@ -252,10 +258,12 @@ def _cg_step(work: Floats, energy: float, goal: float) -> float:
     for j in range(len(step)):
         step[j] += length * direction[j]
         residual[j] -= length * product[j]
-        new_energy, size = new_energy + residual[j] ** 2 * inverse[j], size + abs(residual[j])
+        new_energy = new_energy + residual[j] ** 2 * inverse[j]
+        size = size + abs(residual[j])
     for j in range(len(step)):
         direction[j] = residual[j] * inverse[j] + new_energy / energy * direction[j]
-        work[_SCALED, j], product[j] = direction[j] * scaling[j], 0
+        work[_SCALED, j] = direction[j] * scaling[j]
+        product[j] = 0
     return new_energy if length and size > goal else 0.0
 
 

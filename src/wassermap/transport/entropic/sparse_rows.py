@@ -52,8 +52,11 @@ def solve_row(
 ) -> np.float32:
     """Take Sinkhorn steps on row i, and set `gradient` to g. Returns the value if asked, else 0."""
     starts, bins, p, u, kernel, reg = rows
-    first, last, width = np.uint64(starts[i]), np.uint64(starts[i + 1]), kernel.shape[1]
-    v, value = gradient, full(0)
+    first = np.uint64(starts[i])
+    last = np.uint64(starts[i + 1])
+    width = kernel.shape[1]
+    v = gradient
+    value = full(0)
     for step in range(steps + 1):
         for at in range(0, width, _BLOCK_BINS):
             uk = full(0, _BLOCK)
@@ -83,7 +86,8 @@ class SelfTransport:
     """Half the transport of each row of q onto itself, which debiases the problems above."""
 
     def __init__(self, rows: RowProblems, n: int) -> None:
-        self._kernel, self._reg = rows.kernel, rows.reg
+        self._kernel = rows.kernel
+        self._reg = rows.reg
         self._scaling = np.ones((n, rows.width), np.float32)
         self._pushed = np.tile(rows.kernel.sum(axis=0), (n, 1))  # scaling @ K
 

@@ -48,24 +48,34 @@ class Basis(NamedTuple):
 @register_jitable
 def new_basis(n: int, m: int) -> Basis:
     nodes = n + m + 1
-    links, potential = np.empty((6, nodes), np.uint32), np.zeros(nodes + LANES)
+    links = np.empty((6, nodes), np.uint32)
+    potential = np.zeros(nodes + LANES)
     return Basis(n, n + m, links, np.empty(nodes), np.empty(nodes), potential, np.empty(nodes))
 
 
 @kernel
 def set_artificial_basis(basis: Basis, a: Floats, b: Floats, f: Floats, g: Floats) -> None:
     """Start with nothing delivered, from the rough potentials f and g."""
-    n, root, links = basis.n, basis.root, basis.links
+    n = basis.n
+    root = basis.root
+    links = basis.links
     for node in range(root + 1):
-        links[PARENT, node], links[_LAST, node], links[_SIZE, node] = root, node, 1
-        links[_NEXT, node], links[_PREVIOUS, node] = node + 1, node - 1
-    links[_NEXT, root], links[_PREVIOUS, 0] = 0, root
-    links[_LAST, root], links[_SIZE, root] = root - 1, root + 1
+        links[PARENT, node] = root
+        links[_LAST, node] = node
+        links[_SIZE, node] = 1
+        links[_NEXT, node] = node + 1
+        links[_PREVIOUS, node] = node - 1
+    links[_NEXT, root] = 0
+    links[_PREVIOUS, 0] = root
+    links[_LAST, root] = root - 1
+    links[_SIZE, root] = root + 1
     for i in range(n):
-        basis.flow[i], basis.anchor[i] = a[i], f[i] if a[i] > 0 else -np.inf
+        basis.flow[i] = a[i]
+        basis.anchor[i] = f[i] if a[i] > 0 else -np.inf
     for j in range(root - n):
         rough = g[j] if abs(g[j]) < np.inf else 0
-        basis.flow[n + j], basis.anchor[n + j] = b[j], -rough if b[j] > 0 else np.inf
+        basis.flow[n + j] = b[j]
+        basis.anchor[n + j] = -rough if b[j] > 0 else np.inf
 
 
 @inlined
@@ -83,7 +93,10 @@ def update_potentials(basis: Basis, penalty: float) -> tuple[float, float]:
     potential for which that still holds. Pivots carry potentials away from zero, and past the
     ceiling they would chase rounding for ever.
     """
-    n, root, links, potential = basis.n, basis.root, basis.links, basis.potential
+    n = basis.n
+    root = basis.root
+    links = basis.links
+    potential = basis.potential
     depths = links[_CYCLE]
     depths[root] = 0
     potential[root] = 0
@@ -127,35 +140,41 @@ def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, 
     Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
     cycling. Once the root `is_closed`, no flow may return to it. Returns the nodes visited.
     """
-    n, links, flow = basis.n, basis.links, basis.flow
+    n = basis.n
+    links = basis.links
+    flow = basis.flow
     up, down = np.uint32(source), np.uint32(target)
-    source_leaving, source_capacity, target_leaving, target_capacity, below = (
-        up,
-        np.inf,
-        down,
-        np.inf,
-        down,
-    )
+    source_leaving = up
+    source_capacity = np.inf
+    target_leaving = down
+    target_capacity = np.inf
+    below = down
     length = np.uint32(0)
     while up != down:
         if links[_SIZE, up] < links[_SIZE, down]:
             if up < n and flow[up] < source_capacity:
-                source_leaving, source_capacity = up, flow[up]
-            links[_CYCLE, length], up = 2 * up + 1, links[PARENT, up]
+                source_leaving = up
+                source_capacity = flow[up]
+            links[_CYCLE, length] = 2 * up + 1
+            up = links[PARENT, up]
         else:
             if down >= n and flow[down] <= target_capacity:
-                target_leaving, target_capacity = down, flow[down]
-            links[_CYCLE, length], below, down = 2 * down, down, links[PARENT, down]
+                target_leaving = down
+                target_capacity = flow[down]
+            links[_CYCLE, length] = 2 * down
+            below, down = down, links[PARENT, down]
         length = np.uint32(length + 1)
     if is_closed and up == basis.root:
-        target_leaving, target_capacity = below, 0.0
-    amount, source_moves = min(source_capacity, target_capacity), source_capacity < target_capacity
+        target_leaving = below
+        target_capacity = 0.0
+    amount = min(source_capacity, target_capacity)
+    source_moves = source_capacity < target_capacity
 
     reduced = cost - basis.potential[source] + basis.potential[target]
-    if source_moves:
-        top, parent, leaving, shift = np.uint32(source), np.uint32(target), source_leaving, reduced
-    else:
-        top, parent, leaving, shift = np.uint32(target), np.uint32(source), target_leaving, -reduced
+    top = np.uint32(source if source_moves else target)
+    parent = np.uint32(target if source_moves else source)
+    leaving = source_leaving if source_moves else target_leaving
+    shift = reduced if source_moves else -reduced
     _push(basis, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
     _regraft(basis, leaving, top, parent, amount, cost)
     n_hubs = hubs[1] - hubs[0]
@@ -168,7 +187,9 @@ def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, 
 @inlined
 def _update_hubs(basis: Basis, hubs: Hubs) -> None:
     """Climb from each hub to one that is done, or to the root, and update the way back down."""
-    (first, stop), links, potential = hubs, basis.links, basis.potential
+    first, stop = hubs
+    links = basis.links
+    potential = basis.potential
     for hub in range(first, stop):
         potential[hub] = np.nan
     for hub in range(first, stop):
@@ -190,16 +211,19 @@ def _push(basis: Basis, length: int, amount: float, source_moves: bool, moved: i
     """
     links = basis.links
     for at in range(length):
-        node, is_source_side = np.uint32(links[_CYCLE, at] >> 1), links[_CYCLE, at] & 1
+        node = np.uint32(links[_CYCLE, at] >> 1)
+        is_source_side = links[_CYCLE, at] & 1
         basis.flow[node] += amount * (1 - 2 * np.int64((node < basis.n) == is_source_side))
-        size, gains = np.int64(links[_SIZE, node]), is_source_side != source_moves
+        size = np.int64(links[_SIZE, node])
+        gains = is_source_side != source_moves
         loses = (size > moved) & (not gains)  # it lies above the part that is cut off
         links[_SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
 
 
 @inlined
 def _join(links: Ints, first: int, second: int) -> None:
-    links[_NEXT, first], links[_PREVIOUS, second] = second, first
+    links[_NEXT, first] = second
+    links[_PREVIOUS, second] = first
 
 
 @inlined
@@ -214,13 +238,16 @@ def _move_last(basis: Basis, node: int, old: int, new: int) -> None:
 def _regraft(basis: Basis, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
     """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
     links = basis.links
-    moved, end = np.int64(links[_SIZE, leaving]), links[_LAST, leaving]
+    moved = np.int64(links[_SIZE, leaving])
+    end = links[_LAST, leaving]
     _move_last(basis, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
     _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
 
     # Climb from `top`. Each node becomes its child's last child, and keeps the parts of its
     # subtree that came before and after that child's.
-    node, above, size = top, parent, moved
+    node = top
+    above = parent
+    size = moved
     tail = child_end = links[_LAST, top]
     before, after = links[_PREVIOUS, top], links[_NEXT, tail]
     while True:
@@ -231,13 +258,18 @@ def _regraft(basis: Basis, leaving: int, top: int, parent: int, flow: float, cos
         basis.cost[node], cost = cost, basis.cost[node]
         if node == leaving:
             break
-        node, above = former, node
-        own_before, own_end = links[_PREVIOUS, node], links[_LAST, node]
+        above = node
+        node = former
+        own_before = links[_PREVIOUS, node]
+        own_end = links[_LAST, node]
         _join(links, tail, node)
-        tail, before = before, own_before
+        tail = before
+        before = own_before
         if own_end != child_end:
             _join(links, tail, after)
-            tail, child_end, after = own_end, own_end, links[_NEXT, own_end]
+            tail = own_end
+            child_end = own_end
+            after = links[_NEXT, own_end]
     while node != parent:
         links[_LAST, node] = tail
         node = links[PARENT, node]
@@ -253,11 +285,13 @@ def _shift_potentials(basis: Basis, top: int, shift: float) -> int:
 
     Following links is bound by latency, so the run is walked from both ends at once.
     """
-    links, count = basis.links, np.int64(basis.links[_SIZE, top])
+    links = basis.links
+    count = np.int64(basis.links[_SIZE, top])
     first, last = top, links[_LAST, top]
     if 2 * count > basis.root:
         first, last = links[_NEXT, last], links[_PREVIOUS, top]
-        count, shift = basis.root + 1 - count, -shift
+        count = basis.root + 1 - count
+        shift = -shift
     for _ in range(count // 2):
         basis.potential[first] += shift
         basis.potential[last] += shift

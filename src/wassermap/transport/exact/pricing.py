@@ -44,7 +44,8 @@ _Guard = tuple[
 
 @inlined
 def _lane_minima(costs: Floats, i: int, target_potentials: Floats) -> Floats:
-    m, lowest = costs.shape[1], full_like(target_potentials, np.inf)
+    m = costs.shape[1]
+    lowest = full_like(target_potentials, np.inf)
     for j in range(0, m, LANES):
         priced = load(target_potentials, j) + load_some(costs, i * m + j, m - j, np.inf)
         lowest = minimum(priced, lowest)
@@ -82,7 +83,8 @@ def _enter(
 def pivot_on_matrix(costs: Floats, basis: Basis, penalty: float, most: int) -> int:
     """Pivot on the best arc of each few rows, until none lowers the cost. Returns the pivots."""
     n, m = costs.shape
-    target_potentials, rows_per_pivot = basis.potential[n:], -(-_ROW_BLOCK // m)
+    target_potentials = basis.potential[n:]
+    rows_per_pivot = -(-_ROW_BLOCK // m)
     # Neighbouring rows tend to want the same change, so the scan strides through all of them.
     stride = max(int(0.382 * n), 1)
     while math.gcd(stride, n) > 1:
@@ -91,17 +93,23 @@ def pivot_on_matrix(costs: Floats, basis: Basis, penalty: float, most: int) -> i
     guard = slack, ceiling, 0
     i = pivots = clean = 0
     while clean < n and pivots < most:
-        best, best_row, best_priced = -guard[0], -1, 0.0
+        best = -guard[0]
+        best_row = -1
+        best_priced = 0.0
         for _ in range(rows_per_pivot):
             priced = least(_lane_minima(costs, i, target_potentials))
             if priced - basis.potential[i] < best:
-                best, best_row, best_priced = priced - basis.potential[i], i, priced
-            i, clean = i + stride - (n if i + stride >= n else 0), clean + 1
+                best = priced - basis.potential[i]
+                best_row = i
+                best_priced = priced
+            i = i + stride - (n if i + stride >= n else 0)
+            clean = clean + 1
         if best_row >= 0:
             j = _first_within(costs, best_row, target_potentials, best_priced)
             cost = np.float64(costs[best_row, j])
             guard = _enter(basis, best_row, n + j, cost, penalty, NO_HUBS, guard, clean * m)
-            pivots, clean = pivots + 1, 0
+            pivots = pivots + 1
+            clean = 0
     return pivots
 
 
@@ -138,7 +146,8 @@ class Candidates:
         n, m = self._costs.shape
 
         def work(blocks: Blocks) -> tuple[list[_Arcs], Floats]:
-            by_column, found = np.full((3, padded(m)), np.inf), []
+            by_column = np.full((3, padded(m)), np.inf)
+            found = []
             for part, rows in blocks:
                 arcs = _Arcs.blank(len(rows) * (2 * _PER_ROW + 1))
                 found.append(arcs.take(slice(_best_arcs(rows, part.start, basis, by_column, arcs))))
@@ -193,8 +202,11 @@ def _best_arcs(costs: Floats, first: int, basis: Basis, by_column: Floats, arcs:
 
     `by_column` keeps each column's best arc: its reduced cost, its row and its cost.
     """
-    (rows, m), n = costs.shape, basis.n
-    target_potentials, width, most = basis.potential[n:], by_column.shape[1], 2 * _PER_ROW
+    rows, m = costs.shape
+    n = basis.n
+    target_potentials = basis.potential[n:]
+    width = by_column.shape[1]
+    most = 2 * _PER_ROW
     count = 0
     for i in range(rows):
         minima = _lane_minima(costs, i, target_potentials)
@@ -206,11 +218,14 @@ def _best_arcs(costs: Floats, first: int, basis: Basis, by_column: Floats, arcs:
             minima = where_less(limit, minima, minima, np.inf)
             limit = least(minima) if least(minima) < np.inf else limit
         # Rows start at different columns, or under ties all would pick the same ones.
-        j, n_free, has_best = (first + i) * m // n // LANES * LANES, most, False
+        j = (first + i) * m // n // LANES * LANES
+        n_free = most
+        has_best = False
         for _ in range(width // LANES):
             cost = load_some(costs, i * m + j, m - j, np.nan)
             priced = load(target_potentials, j) + cost
-            reduced, known = priced - basis.potential[first + i], load(by_column, j)
+            reduced = priced - basis.potential[first + i]
+            known = load(by_column, j)
             if lanes_at_most(reduced, known):
                 at = width + j
                 store(by_column, at, where_less(reduced, known, first + i, load(by_column, at)))
@@ -223,9 +238,12 @@ def _best_arcs(costs: Floats, first: int, basis: Basis, by_column: Floats, arcs:
                 hits &= hits - 1
                 is_best = target_potentials[column] + costs[i, column] <= best
                 if n_free > 0 or (is_best and not has_best):
-                    arcs.sources[count], arcs.targets[count] = first + i, n + column
+                    arcs.sources[count] = first + i
+                    arcs.targets[count] = n + column
                     arcs.costs[count] = costs[i, column]
-                    count, n_free, has_best = count + 1, n_free - 1, has_best or is_best
+                    count = count + 1
+                    n_free = n_free - 1
+                    has_best = has_best or is_best
             j = j + LANES if j + LANES < m else 0
     return count
 
@@ -233,7 +251,8 @@ def _best_arcs(costs: Floats, first: int, basis: Basis, by_column: Floats, arcs:
 @kernel
 def _pivot_on_list(arcs: _Arcs, basis: Basis, penalty: float, hubs: Hubs, most: int) -> int:
     """Pivot on the best arc of each block, until none lowers the cost. Returns the pivots."""
-    (sources, targets, costs), potential = arcs, basis.potential
+    sources, targets, costs = arcs
+    potential = basis.potential
     are_sources_stale = hubs[0] > 0
     are_targets_stale = hubs[1] == basis.n
     fewer = min(basis.n, basis.root - basis.n)
@@ -242,7 +261,9 @@ def _pivot_on_list(arcs: _Arcs, basis: Basis, penalty: float, hubs: Hubs, most: 
     guard = slack, ceiling, 0
     start = pivots = clean = 0
     while clean < len(costs) and pivots < most:
-        stop, best, chosen = min(start + block, len(costs)), -guard[0], np.int64(-1)
+        stop = min(start + block, len(costs))
+        best = -guard[0]
+        chosen = np.int64(-1)
         for arc in range(np.uint64(start), np.uint64(stop)):
             if are_sources_stale:
                 potential[sources[arc]] = potential_by_parent(basis, sources[arc])
@@ -250,11 +271,13 @@ def _pivot_on_list(arcs: _Arcs, basis: Basis, penalty: float, hubs: Hubs, most: 
                 potential[targets[arc]] = potential_by_parent(basis, targets[arc])
             reduced = costs[arc] + potential[targets[arc]] - potential[sources[arc]]
             if reduced < best:
-                best, chosen = reduced, np.int64(arc)
+                best = reduced
+                chosen = np.int64(arc)
         clean += stop - start
         start = stop if stop < len(costs) else 0
         if chosen >= 0:
             source, target = np.int64(sources[chosen]), np.int64(targets[chosen])
             guard = _enter(basis, source, target, costs[chosen], penalty, hubs, guard, clean)
-            pivots, clean = pivots + 1, 0
+            pivots = pivots + 1
+            clean = 0
     return pivots

@@ -47,10 +47,15 @@ def _overrelaxed_sinkhorn(
 
     They need not converge: any finite potentials lead to the optimum.
     """
-    (n, m), width = costs.shape, len(g)
-    buffer, scaling = np.empty((n + 2, width), np.float32), np.ones(width)
-    gibbs, scratch, column_sums = buffer[:n], buffer[n:].reshape(-1), np.zeros(width)
-    g[m:], lightest = -np.inf, 1e-4 * b.sum() / m
+    n, m = costs.shape
+    width = len(g)
+    buffer = np.empty((n + 2, width), np.float32)
+    scaling = np.ones(width)
+    gibbs = buffer[:n]
+    scratch = buffer[n:].reshape(-1)
+    column_sums = np.zeros(width)
+    g[m:] = -np.inf
+    lightest = 1e-4 * b.sum() / m
     fill_dense(costs, g, reg, gibbs)
     for step in range(_WARM_STEPS):
         dense_pass(gibbs, a, scaling, True, f, scratch, column_sums)
@@ -58,7 +63,8 @@ def _overrelaxed_sinkhorn(
             ratio = max(b[j], lightest) / (column_sums[j] * scaling[j] + 1e-300)
             further = np.sqrt(min(max(ratio, 0.5), 2.0)) if step > 1 else 1.0
             scaled = scaling[j] * ratio * further * np.sqrt(further)
-            scaling[j], column_sums[j] = min(max(scaled, 1e-12), 1e12), 0
+            scaling[j] = min(max(scaled, 1e-12), 1e12)
+            column_sums[j] = 0
     for j in range(m):
         g[j] += reg * np.log(scaling[j] * lightest / max(b[j], lightest))
     row_potentials(costs, a, g, 0.0, f)

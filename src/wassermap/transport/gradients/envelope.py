@@ -48,7 +48,8 @@ def _add_rows(
     costs: Floats, f: Floats, g: Floats, reg: float, factor: float, row: Floats, out: Floats
 ) -> None:
     """Add factor * exp((f_i + g_j - M_ij) / reg). `row` is a buffer in working precision."""
-    m, inverse = costs.shape[1], 1 / reg
+    m = costs.shape[1]
+    inverse = 1 / reg
     for i in range(len(costs)):
         for j in range(0, m, LANES):
             cost = load_some(costs, i * m + j, m - j, 0)

@@ -200,15 +200,20 @@ def _solve_offset(
 
 @kernel
 def _redo_light(costs: Floats, on_plan: Floats, b: Floats, job: Adjoint, t: int) -> None:
-    f, n = pad_potentials(job.f[t]), len(costs)
-    column, on_column = np.empty((1, n), costs.dtype), np.empty((1, n), costs.dtype)
+    f = pad_potentials(job.f[t])
+    n = len(costs)
+    column = np.empty((1, n), costs.dtype)
+    on_column = np.empty((1, n), costs.dtype)
     unused = np.empty((0, 0), costs.dtype)
-    loss, buffer = _Loss(job.on_cost[t], on_column, _row_offset(job, t)), np.zeros((2, len(f)))
+    loss = _Loss(job.on_cost[t], on_column, _row_offset(job, t))
+    buffer = np.zeros((2, len(f)))
     for j in range(len(b)):
         if b[j] < _LIGHT / len(b):
             for i in range(n):
-                column[0, i], on_column[0, i] = costs[i, j], on_plan[i, j] if len(on_plan) else 0
-            own, mu = b[j : j + 1], job.mu[t, j : j + 1]
+                column[0, i] = costs[i, j]
+                on_column[0, i] = on_plan[i, j] if len(on_plan) else 0
+            own = b[j : j + 1]
+            mu = job.mu[t, j : j + 1]
             _gradient_rows(column, own, f, job.reg, loss, 0.0, mu, buffer[1], buffer, unused)
 
 
@@ -222,21 +227,29 @@ def _gradient_rows(
     Sets lam, and adds the gradients to `column_sums` and, unless that is empty, to `out`.
     """
     on_cost, on_plan, offset = loss
-    m, row, w, inverse = costs.shape[1], buffer[0], np.empty(len(g)), 1 / reg
+    m = costs.shape[1]
+    row = buffer[0]
+    w = np.empty(len(g))
+    inverse = 1 / reg
     for i in range(len(costs)):
-        top, row_sum, moment = gibbs_row(costs, i, g, reg, row), full_like(g, 0), full_like(g, 0)
+        top = gibbs_row(costs, i, g, reg, row)
+        row_sum = full_like(g, 0)
+        moment = full_like(g, 0)
         for j in range(0, m, LANES):
             logarithm = (load(g, j) - load_some(costs, i * m + j, m - j, 0) - top) * inverse
-            own, entry = load(offset, j) - on_cost * logarithm, load(row, j)
+            own = load(offset, j) - on_cost * logarithm
+            entry = load(row, j)
             if len(on_plan):
                 own += load_some(on_plan, i * m + j, m - j, 0) * full_like(g, inverse)
             own = where_less(0, entry, own, 0)
             store(w, j, own)
-            row_sum, moment = row_sum + entry, moment + entry * own
+            row_sum = row_sum + entry
+            moment = moment + entry * own
         if top == -np.inf:  # an empty bin that may go nowhere
             lam[i] = 0
             continue
-        mean, scale = total(moment) / total(row_sum), a[i] / total(row_sum)
+        mean = total(moment) / total(row_sum)
+        scale = a[i] / total(row_sum)
         lam[i] = reg * mean - on_cost * top
         for j in range(0, m, LANES):
             gradient = load(row, j) * (scale * (direct + mean - load(w, j)))

@@ -58,7 +58,8 @@ class GeneralSolver(Solver):
     def __init__(self, bins: Bins, reg: float) -> None:
         _check_powers(bins)
         table: Floats = np.empty((0, 0))
-        positions, axes = bins.positions, table
+        positions = bins.positions
+        axes = table
         if bins.cost is not None:
             table = bins.cost if bins.p == 1 else bins.cost**bins.p
         elif positions is not None:
@@ -67,11 +68,10 @@ class GeneralSolver(Solver):
                 axes = np.ascontiguousarray(positions.T)
             else:
                 table = bins.distances(*[np.arange(len(positions))] * 2) ** bins.p
-        cancels, equal_is_zero = (
-            not reg and bins.detours_never_pay,
-            not reg and bins.staying_is_free,
-        )
-        self._ground, self._reg = _Ground(table, axes, bins.p, cancels, equal_is_zero), reg
+        cancels = not reg and bins.detours_never_pay
+        equal_is_zero = not reg and bins.staying_is_free
+        self._ground = _Ground(table, axes, bins.p, cancels, equal_is_zero)
+        self._reg = reg
         self._metric = _METRIC_FOR_P.get(bins.p) if axes.size else None
         self.shipped_bytes = table.nbytes
 
@@ -90,8 +90,10 @@ class GeneralSolver(Solver):
         return rows
 
     def pairs(self, a: Rows, of_a: Ints, b: Rows, of_b: Ints) -> Floats:
-        costs, sizes = np.full(len(of_a), np.nan), np.empty((len(of_a), 2), np.int64)
-        parts, sides = (csr_parts(a), csr_parts(b)), _Sides.blank(a, b)
+        costs = np.full(len(of_a), np.nan)
+        sizes = np.empty((len(of_a), 2), np.int64)
+        parts = (csr_parts(a), csr_parts(b))
+        sides = _Sides.blank(a, b)
         _solve_pairs(*parts, of_a, of_b, self._ground, not self._reg, sides, sizes, costs)
         by_size = defaultdict(list)
         for t in np.flatnonzero(np.isnan(costs)):
@@ -142,7 +144,8 @@ def _check_powers(bins: Bins) -> None:
             f"p must be at most {MOST_P}, not {bins.p:g}. Only exact distances between positions "
             "on a line take any p."
         )
-    extent, power = bins.extent, bins.p if bins.cost is not None else max(bins.p, 2)
+    extent = bins.extent
+    power = bins.p if bins.cost is not None else max(bins.p, 2)
     if extent and abs(power * np.log10(extent)) > 250:
         raise InputError(
             f"The bins lie up to {extent:g} apart, and float64 cannot hold such distances to the "
@@ -164,7 +167,8 @@ def _solve_pairs(
             out[t] = 0
         elif is_exact and is_small(n, m, True):
             buffer = buffer if len(buffer) >= n * m else np.empty(2 * n * m)
-            costs, basis = buffer[: n * m].reshape(n, m), new_basis(n, m)
+            costs = buffer[: n * m].reshape(n, m)
+            basis = new_basis(n, m)
             _fill_costs(ground, sides.bins[0], sides.bins[1], costs)
             constraint = Constraint(sides.weights[0][:n], sides.weights[1][:m])
             status = solve_matrix(costs, constraint, basis, _ROUNDING, UNLIMITED)[0]
@@ -189,15 +193,21 @@ def _list_sides(
     ground: _Ground, sides: _Sides,
 ) -> tuple[int, int]:  # fmt: skip
     """List the mass that has to move between two rows. Returns how many bins send and take."""
-    (a_starts, a_bins, a_shares), (b_starts, b_bins, b_shares) = a, b
-    i, i_stop, j, j_stop = a_starts[row], a_starts[row + 1], b_starts[other], b_starts[other + 1]
+    a_starts, a_bins, a_shares = a
+    b_starts, b_bins, b_shares = b
+    i = a_starts[row]
+    i_stop = a_starts[row + 1]
+    j = b_starts[other]
+    j_stop = b_starts[other + 1]
     n = m = unequal = 0
     while i < i_stop or j < j_stop:
         own, their = a_bins[i] if i < i_stop else 2**31, b_bins[j] if j < j_stop else 2**31
         sent, taken = a_shares[i] if own <= their else 0.0, b_shares[j] if their <= own else 0.0
         common = min(sent, taken) if ground.cancels else 0.0
-        sides.bins[0, n], sides.weights[0, n] = own, sent - common
-        sides.bins[1, m], sides.weights[1, m] = their, taken - common
+        sides.bins[0, n] = own
+        sides.weights[0, n] = sent - common
+        sides.bins[1, m] = their
+        sides.weights[1, m] = taken - common
         n, m = n + (sent > common), m + (taken > common)
         unequal += abs(sent - taken) > _ROUNDING * sent  # a p-th root would magnify rounding
         i, j = i + (own <= their), j + (their <= own)
@@ -215,16 +225,19 @@ def _fill_costs(ground: _Ground, sources: Ints, targets: Ints, costs: Floats) ->
     n, m = costs.shape
     if ground.table.size:
         for i in range(n):
-            whole, row = ground.table[sources[i]], costs[i]
+            whole = ground.table[sources[i]]
+            row = costs[i]
             for j in range(m):
                 row[j] = whole[targets[j]]
         return
-    along, flat = np.empty(m), costs.reshape(-1)
+    along = np.empty(m)
+    flat = costs.reshape(-1)
     for axis in range(len(ground.axes)):
         for j in range(m):
             along[j] = ground.axes[axis, targets[j]]
         for i in range(n):
-            own, row = ground.axes[axis, sources[i]], costs[i]
+            own = ground.axes[axis, sources[i]]
+            row = costs[i]
             for j in range(m):
                 row[j] = (row[j] if axis else 0) + (own - along[j]) ** 2
     if ground.p == 1:

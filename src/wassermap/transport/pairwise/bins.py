@@ -117,7 +117,8 @@ def _has_shortcut(cost: Floats) -> bool:
     for first in range(0, len(cost), 16):  # rows that stay in the cache while the others pass
         for stop in range(len(cost)):
             for i in range(first, min(first + 16, len(cost))):
-                to_stop, shortcuts = cost[i, stop], 0
+                to_stop = cost[i, stop]
+                shortcuts = 0
                 for j in range(len(cost)):
                     shortcuts += to_stop + cost[stop, j] < (1 - _ROUNDING) * cost[i, j]
                 if shortcuts:

@@ -63,6 +63,7 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
 
 
 def _check_versions(client: Any) -> None:
-    own, found = version("wassermap"), client.run(version, "wassermap", on_error="return")
+    own = version("wassermap")
+    found = client.run(version, "wassermap", on_error="return")
     for worker in (worker for worker, theirs in found.items() if theirs != own):
         raise InputError(f"The worker at {worker} lacks wassermap {own}. Install it there.")

@@ -39,15 +39,18 @@ def unit_rows(rows: Rows, name: str, keep_empty_bins: bool) -> Rows:
     """A copy in float64 with each row divided by its sum: an array, or else CSR."""
     if keep_empty_bins:
         rows = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64, order="C")
-        values, starts = rows.reshape(-1), np.arange(len(rows) + 1) * rows.shape[1]
+        values = rows.reshape(-1)
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
     else:
         rows = sparse.csr_array(rows.astype(np.float32) if rows.dtype == np.float16 else rows)
         rows = rows.astype(np.float64, copy=True)
         rows.sum_duplicates()
         rows.eliminate_zeros()
         if max(rows.nnz, *rows.shape) < 2**31:  # spares `csr_parts` a copy on each call
-            rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
-        values, starts = rows.data, rows.indptr
+            rows.indices = rows.indices.astype(np.int32)
+            rows.indptr = rows.indptr.astype(np.int32)
+        values = rows.data
+        starts = rows.indptr
 
     if len(values) and not (is_weight(values.min()) and is_weight(values.max())):
         at = int(np.argmin(is_weight(values)))

@@ -129,7 +129,8 @@ class Job:
             for result in workers.map(lambda block: self._task(block)(), list(blocks)):
                 take(*result)
             return
-        waiting, streams = iter(blocks), backend.supports_return_generator
+        waiting = iter(blocks)
+        streams = backend.supports_return_generator
         parallel = joblib.Parallel(
             n_jobs=-1 if n_jobs in (None, -1) else count,
             prefer="threads",
@@ -138,7 +139,8 @@ class Job:
         )
         # A cluster may grow, so its size is asked anew for each wave of blocks.
         while wave := list(islice(waiting, _BLOCKS_PER_WORKER * max(effective_n_jobs(-1), count))):
-            scope, tasks = CancelScope(), map(self._task, wave)
+            scope = CancelScope()
+            tasks = map(self._task, wave)
             finished = parallel(joblib.delayed(partial(scope.run, task))() for task in tasks)
             try:
                 with scope:
@@ -167,7 +169,9 @@ def _compute(
 
 
 def _side(solver: Solver, a: Rows, b: Rows) -> int:
-    n, m, per_pair = a.shape[0], b.shape[0], solver.seconds(a, b)
+    n = a.shape[0]
+    m = b.shape[0]
+    per_pair = solver.seconds(a, b)
     longest = max(_LONGEST, solver.shipped_bytes / _BYTES_PER_SECOND)
     pairs = np.clip(n * m * per_pair / _WANTED_BLOCKS, _SHORTEST, longest) / per_pair
     side = min(max(math.sqrt(pairs), pairs / max(min(n, m), 1)), _GREATEST_SIDE)

@@ -50,7 +50,8 @@ class QuantileSolver(Solver):
 
     def __init__(self, positions: Floats, p: float) -> None:
         self._order = np.argsort(positions, kind="stable")
-        self._positions, self._p = positions[self._order], p
+        self._positions = positions[self._order]
+        self._p = p
 
     def settings(self) -> tuple[Any, ...]:
         return self._positions, self._p
@@ -83,7 +84,9 @@ def _to_strips(shares: Floats, order: Ints, widths: Floats) -> None:
 @kernel
 def _areas_of_pairs(a: Floats, of_a: Ints, b: Floats, of_b: Ints, out: Floats) -> None:
     for t in range(len(out)):
-        x, y, area = a[of_a[t]], b[of_b[t]], 0.0
+        x = a[of_a[t]]
+        y = b[of_b[t]]
+        area = 0.0
         for at in range(len(x)):
             area += abs(x[at] - y[at])
         out[t] = area

@@ -13,7 +13,8 @@ def _arcs(problem: Problem, state: Tensor) -> tuple[Tensor, Tensor, Tensor, Tens
     """Each arc's item, source, target and mass. Most items have one unused, without mass."""
     sources, targets, amounts = (layer.flatten() for layer in state.unbind(1))
     items = torch.arange(len(state)).repeat_interleave(state.shape[2])
-    device, dtype = problem.first.device, problem.first.dtype
+    device = problem.first.device
+    dtype = problem.first.dtype
     items, sources, targets = (at.long().to(device) for at in (items, sources, targets))
     return items, sources, targets, amounts.to(dtype).to(device)
 
@@ -21,7 +22,8 @@ def _arcs(problem: Problem, state: Tensor) -> tuple[Tensor, Tensor, Tensor, Tens
 def sparse_plan(problem: Problem, state: Tensor) -> Tensor:
     items, sources, targets, amounts = _arcs(problem, state)
     where = torch.unravel_index(items, problem.batch) if problem.batch else ()
-    indices, used = torch.stack([*where, sources, targets]), amounts > 0
+    indices = torch.stack([*where, sources, targets])
+    used = amounts > 0
     shape = problem.batch + problem.shape
     plan = torch.sparse_coo_tensor(indices[:, used], amounts[used], shape, check_invariants=False)
     return plan.coalesce()
@@ -29,7 +31,8 @@ def sparse_plan(problem: Problem, state: Tensor) -> Tensor:
 
 def gradients(problem: Problem, state: Tensor, direct: Tensor) -> tuple[Tensor, ...]:
     """As `Gradients.in_costs`."""
-    (items, sources, targets, amounts), (n, m) = _arcs(problem, state), problem.shape
+    items, sources, targets, amounts = _arcs(problem, state)
+    n, m = problem.shape
     gradients = amounts * direct[items]
     if problem.second is None:
         own = problem.first.shape[:-2]

@@ -55,7 +55,8 @@ def _taken(values: Tensor, index: Tensor) -> Tensor:
 
 def _ascending(points: Tensor, weights: Tensor | None, model: Tensor) -> tuple[Tensor, Tensor]:
     """The sorted points, and the distribution function before each and after the last."""
-    order, n = _order(points), points.shape[-1]
+    order = _order(points)
+    n = points.shape[-1]
     if weights is None:
         below = torch.arange(n + 1, dtype=model.dtype, device=model.device) / n
     else:
@@ -68,9 +69,11 @@ def _distance(
     x: Tensor, below_x: Tensor, y: Tensor, below_y: Tensor, p: float, rounding: float
 ) -> Tensor:
     """As `quantile_distance`. Pieces without mass stay in, as the weights' gradient needs them."""
-    batch, n = broadcast(below_x.shape[:-1], below_y.shape[:-1]), x.shape[-1]
+    batch = broadcast(below_x.shape[:-1], below_y.shape[:-1])
+    n = x.shape[-1]
     steps = torch.cat([side[..., 1:-1].expand(*batch, -1) for side in (below_x, below_y)], -1)
-    order, pad = _order(steps, has_runs=True), torch.nn.functional.pad
+    order = _order(steps, has_runs=True)
+    pad = torch.nn.functional.pad
     i = pad((order < n - 1).cumsum(-1), (1, 0))
     j = torch.arange(i.shape[-1], device=i.device) - i
     levels = pad(pad(steps.gather(-1, order), (1, 0)), (0, 1), value=1.0)
@@ -80,9 +83,13 @@ def _distance(
         is_real = masses > torch.minimum(rounding * levels[..., 1:], SLIVER * lighter)
     masses = masses - (masses * ~is_real).detach()
     if not batch and not masses.requires_grad:
-        i, j, masses, is_real = i[is_real], j[is_real], masses[is_real], is_real[is_real]
+        i = i[is_real]
+        j = j[is_real]
+        masses = masses[is_real]
+        is_real = is_real[is_real]
 
-    gaps, masses = (_taken(x, i) - _taken(y, j)).abs(), masses.to(x.dtype)
+    gaps = (_taken(x, i) - _taken(y, j)).abs()
+    masses = masses.to(x.dtype)
     if p == 1:
         return (masses * gaps).sum(-1)
     widest = (gaps * is_real).amax(-1)

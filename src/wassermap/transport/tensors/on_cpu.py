@@ -31,7 +31,8 @@ from wassermap.transport.tensors.tensor_inputs import (
 
 def solve(problem: Problem) -> Outputs:
     options = Options(problem.reg, problem.tol, problem.budget, _threads(problem))
-    costs, weights = _costs(problem), (as_array(problem.a), as_array(problem.b))
+    costs = _costs(problem)
+    weights = (as_array(problem.a), as_array(problem.b))
     batch, solutions, converged, plans = solve_batch(costs, *weights, options, False)
     if isinstance(plans, ExactPlans):
         sources, targets, amounts = plans.flows
@@ -63,9 +64,12 @@ def plan(problem: Problem, state: Tensor) -> Tensor:
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
-    batch, (f, g) = _batch(problem), _potentials(problem, state)
+    batch = _batch(problem)
+    f, g = _potentials(problem, state)
     gradient = batch.costs.gradient(batch.shape) if upstream.needs_costs else CostGradient()
-    direct, lam, mu = as_array(upstream.direct).astype(float), np.zeros(f.shape), np.zeros(g.shape)
+    direct = as_array(upstream.direct).astype(float)
+    lam = np.zeros(f.shape)
+    mu = np.zeros(g.shape)
     with single_blas_thread() if problem.second is not None else nullcontext():
         if upstream.on_cost is None and upstream.on_plan is None:
             add_plans(batch, f, g, problem.reg, direct, gradient)

@@ -62,7 +62,8 @@ class _OnDevice:
 
     def restore(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """Take the bases from a solution's state, and return its two shifts."""
-        gibbs, sizes = self.gibbs, list(self.gibbs.costs.shape[1:])
+        gibbs = self.gibbs
+        sizes = list(self.gibbs.costs.shape[1:])
         gibbs.row_base, gibbs.base = (side.contiguous() for side in state[:, 0].split(sizes, 1))
         row_shift, shift = (side.contiguous() for side in state[:, 1].split(sizes, 1))
         return row_shift, shift
@@ -78,7 +79,8 @@ class _OnDevice:
 def solve(problem: Problem) -> Outputs:
     if not _is_well_formed(problem):
         return on_cpu.solve(problem)
-    placed, spent = _OnDevice(problem), None
+    placed = _OnDevice(problem)
+    spent = None
     for careful in False, True:  # as on the CPU
         budget = problem.budget - (0 if spent is None else int(spent.max()))
         shift, n_iter = placed.solver.anneal(placed.gibbs, AIM * problem.tol, careful, budget)
@@ -100,7 +102,11 @@ def _measured(
     problem: Problem, placed: _OnDevice, shift: Tensor, n_iter: Tensor
 ) -> tuple[Outputs, Tensor]:
     """The outputs for these shifts, and whether the input looks right."""
-    gibbs, reg, mass, a, b = placed.gibbs, problem.reg, placed.mass, placed.gibbs.a, placed.gibbs.b
+    gibbs = placed.gibbs
+    reg = problem.reg
+    mass = placed.mass
+    a = placed.gibbs.a
+    b = placed.gibbs.b
     rows = gibbs.by_rows(shift, gibbs.base, logits=True)
     row_shift = gibbs.log_a - rows.log_sum
     columns = gibbs.by_columns(row_shift)
@@ -108,7 +114,9 @@ def _measured(
     error = (received - b).abs_().sum(-1)
     cost = (a * (gibbs.row_base + rows.of_values - reg * rows.of_logits)).sum(-1)
     entropy = (a * (rows.of_logits + row_shift)).sum(-1) + (received * shift).sum(-1)
-    f, g, lift = gibbs.row_base + reg * row_shift, gibbs.base + reg * shift, reg * mass.log()
+    f = gibbs.row_base + reg * row_shift
+    g = gibbs.base + reg * shift
+    lift = reg * mass.log()
     gap = (a * f).sum(-1) - (b * g).sum(-1)
     f, g = f + ((lift - gap) / 2)[:, None], g + ((lift + gap) / 2)[:, None]
 
@@ -140,7 +148,8 @@ def plan(problem: Problem, state: Tensor) -> Tensor:
     plans = problem.first.new_empty(problem.batch + problem.shape)
     if plans.numel():
         placed = _OnDevice(problem)
-        shift, stack = placed.restore(state)[1], plans.view(placed.gibbs.costs.shape)
+        shift = placed.restore(state)[1]
+        stack = plans.view(placed.gibbs.costs.shape)
         for part, rows in passes.blocks(placed.gibbs.costs):
             stack[:, part] = placed.plan_rows(part, placed.logits(part, rows), shift)
     return plans
@@ -148,15 +157,19 @@ def plan(problem: Problem, state: Tensor) -> Tensor:
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     """As in `adjoint`, on w = on_plan / reg - on_cost * L."""
-    placed, reg = _OnDevice(problem), problem.reg
-    gibbs, (row_shift, shift) = placed.gibbs, placed.restore(state)
+    placed = _OnDevice(problem)
+    reg = problem.reg
+    gibbs = placed.gibbs
+    row_shift, shift = placed.restore(state)
     on_cost = torch.zeros_like(placed.mass) if upstream.on_cost is None else upstream.on_cost
-    on_cost, on_plan = on_cost[:, None], upstream.on_plan
+    on_cost = on_cost[:, None]
+    on_plan = upstream.on_plan
     lam, mu = torch.zeros_like(row_shift), torch.zeros_like(shift)
     if upstream.on_cost is not None or on_plan is not None:
         lam, mu = _multipliers(placed, row_shift, shift, on_cost, on_plan, problem.tol)
 
-    clouds, in_costs = placed.clouds, []
+    clouds = placed.clouds
+    in_costs = []
     if upstream.needs_costs:
         shapes = [problem.first.shape] if clouds is None else [clouds.x.shape, clouds.y.shape]
         in_costs = [problem.first.new_zeros(shape) for shape in shapes]
@@ -173,7 +186,8 @@ def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
                 own += gradients.reshape(problem.batch + gradients.shape[1:]).sum_to_size(own.shape)
             else:
                 in_x, in_y = pull_back(gradients, rows, clouds.x[:, part], clouds.y, clouds.metric)
-                in_costs[0][:, part], in_costs[1] = in_x, in_costs[1] + in_y
+                in_costs[0][:, part] = in_x
+                in_costs[1] += in_y
     lam, mu = on_cost * gibbs.row_base + reg * lam, on_cost * gibbs.base + reg * mu
     return Gradients(lam, mu, tuple(in_costs))
 
@@ -188,7 +202,8 @@ def _multipliers(
     in_column = -on_cost * columns.of_logits
     if on_plan is not None:
         for part, rows in passes.blocks(gibbs.costs):
-            logits, gradients = placed.logits(part, rows), on_plan[:, part] / gibbs.reg
+            logits = placed.logits(part, rows)
+            gradients = on_plan[:, part] / gibbs.reg
             in_row[:, part] += ((logits + shift[:, None]).softmax(-1) * gradients).sum(-1)
             logits += row_shift[:, part, None] - columns.log_sum[:, None]
             in_column += (logits.exp_() * gradients).sum(-2)

@@ -71,7 +71,9 @@ def _gradients(
     """The gradients in the problem's four tensors; empty ones where they are not needed."""
     if not len(state):
         return tuple(own.zero_() for own in _gradient_shapes(*problem, needs))
-    batch, (n, m), zeros = problem.batch, problem.shape, f.new_zeros(len(state))
+    batch = problem.batch
+    n, m = problem.shape
+    zeros = f.new_zeros(len(state))
     on_objective = zeros if on_objective is None else on_objective.reshape(-1)
     on_cost = None if on_cost is None else on_cost.reshape(-1)
     on_plan = None if on_plan is None else on_plan.reshape(-1, n, m)
@@ -83,7 +85,8 @@ def _gradients(
         found = solver.gradients(problem, state, upstream)
     else:
         in_costs = exact_arcs.gradients(problem, state, direct) if upstream.needs_costs else ()
-        found, on_objective = Gradients(zeros[:, None], zeros[:, None], in_costs), direct
+        found = Gradients(zeros[:, None], zeros[:, None], in_costs)
+        on_objective = direct
 
     inputs: tuple[Any, ...] = problem[:4]
     results = [f.new_empty(0) for _ in range(4)]
@@ -118,12 +121,15 @@ def _in_weights(
 @solve.register_fake
 def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
     problem = Problem(*arguments)
-    batch, (n, m), new = problem.batch, problem.shape, problem.first.new_empty
+    batch = problem.batch
+    n, m = problem.shape
+    new = problem.first.new_empty
     if problem.reg:
         state = new((math.prod(batch), 2, n + m))
     else:
         state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
-    converged, n_iter = new(batch, dtype=torch.bool), new(batch, dtype=torch.int64)
+    converged = new(batch, dtype=torch.bool)
+    n_iter = new(batch, dtype=torch.int64)
     f, g = new((*batch, n)), new((*batch, m))
     by_numba = new((), dtype=torch.bool, device="cpu")
     return new(batch), new(batch), f, g, converged, new(batch), n_iter, state, by_numba
@@ -131,7 +137,8 @@ def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
 
 @_gradients.register_fake
 def _gradient_shapes(*arguments: Any) -> tuple[Tensor, ...]:
-    inputs, new = zip(arguments[:4], arguments[-1], strict=True), arguments[0].new_empty
+    inputs = zip(arguments[:4], arguments[-1], strict=True)
+    new = arguments[0].new_empty
     return tuple(new(own.shape, dtype=own.dtype) if need else new(0) for own, need in inputs)
 
 
@@ -158,7 +165,8 @@ def _remember_plan(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-    saved, needs = ctx.saved_tensors, list(ctx.needs_input_grad[:4])
+    saved = ctx.saved_tensors
+    needs = list(ctx.needs_input_grad[:4])
     found = _gradients(*saved[:4], *ctx.options, *saved[4:], *upstream, needs)
     gradients = [gradient if need else None for gradient, need in zip(found, needs, strict=True)]
     return *gradients, *[None] * (len(ctx.needs_input_grad) - 4)

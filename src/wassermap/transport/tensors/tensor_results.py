@@ -50,7 +50,9 @@ def solve_tensors(
 
 class _ExactPlans(Plans):
     def __init__(self, problem: Problem, outputs: Outputs, dtype: torch.dtype) -> None:
-        self._problem, self._state, self._dtype = problem, outputs.state, dtype
+        self._problem = problem
+        self._state = outputs.state
+        self._dtype = dtype
 
     def plan(self) -> Tensor:
         is_held = self._problem.second is None or math.prod(self._problem.shape) <= HELD_UP_TO
@@ -67,7 +69,8 @@ class _EntropicPlans(Plans):
     """
 
     def __init__(self, problem: Problem, outputs: Outputs, dtype: torch.dtype) -> None:
-        first, self._version = problem.first, None
+        first = problem.first
+        self._version = None
         is_shared = first.shape[:-2].numel() < outputs.cost.numel()
         if problem.second is not None or is_shared or first.is_inference():
             first = first.clone()
@@ -75,11 +78,13 @@ class _EntropicPlans(Plans):
             self._version = first._version
         copies = (None if tensor is None else tensor.clone() for tensor in problem[1:4])
         self._problem = Problem._make([first, *copies, *problem[4:]])
-        self._solution, self._dtype = outputs.solution, dtype
+        self._solution = outputs.solution
+        self._dtype = dtype
         self._has_gradient = torch.is_grad_enabled()
 
     def plan(self) -> Tensor:
-        problem, (n, m) = self._problem, self._problem.shape
+        problem = self._problem
+        n, m = self._problem.shape
         if self._version is not None and self._version != problem.first._version:
             raise InputError(
                 "M was changed in place after the solve. Take `plan` before that, or solve "

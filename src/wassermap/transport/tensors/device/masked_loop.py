@@ -38,10 +38,15 @@ class Gibbs:
     def __init__(
         self, costs: DeviceCosts, row_means: Callable[..., Means], a: Tensor, b: Tensor, reg: float
     ) -> None:
-        self.costs, self._transposed, self._row_means = costs, costs.transposed(), row_means
-        self.a, self.b, self.reg = a, b, reg
+        self.costs = costs
+        self._transposed = costs.transposed()
+        self._row_means = row_means
+        self.a = a
+        self.b = b
+        self.reg = reg
         self.log_a, self.log_b = (side.log().clamp_(min=EMPTY_BIN) for side in (a, b))
-        self.row_base, self.base = torch.zeros_like(a), torch.zeros_like(b)
+        self.row_base = torch.zeros_like(a)
+        self.base = torch.zeros_like(b)
 
     def by_rows(self, shift: Tensor, values: Tensor | None = None, logits: bool = False) -> Means:
         bases = self.row_base, self.base
@@ -61,7 +66,8 @@ class Gibbs:
 
     def absorb(self, row_shift: Tensor, shift: Tensor, chosen: Tensor) -> Tensor:
         """Move the chosen items' shifts into their bases. Returns what rounding leaves of them."""
-        before, step = self.base, self.reg * chosen[:, None].to(self.base.dtype)
+        before = self.base
+        step = self.reg * chosen[:, None].to(self.base.dtype)
         self.row_base = self.row_base + step * (row_shift - self.log_a)
         self.base = before + step * (shift - self.log_b)
         return shift - (self.base - before) / self.reg
@@ -69,9 +75,13 @@ class Gibbs:
 
 def anneal(gibbs: Gibbs, tol: float, careful: bool, budget: int) -> tuple[Tensor, Tensor]:
     """Set the bases. Returns the columns' shifts, and each item's number of steps."""
-    reg, stages = gibbs.reg, step_rule.count_stages(_spread(gibbs), gibbs.reg)
-    steps, shift, spent = torch.zeros_like(gibbs.b[:, 0], dtype=torch.int64), gibbs.log_b, 0
-    gibbs.row_base, gibbs.base = torch.zeros_like(gibbs.a), torch.zeros_like(gibbs.b)
+    reg = gibbs.reg
+    stages = step_rule.count_stages(_spread(gibbs), gibbs.reg)
+    steps = torch.zeros_like(gibbs.b[:, 0], dtype=torch.int64)
+    shift = gibbs.log_b
+    spent = 0
+    gibbs.row_base = torch.zeros_like(gibbs.a)
+    gibbs.base = torch.zeros_like(gibbs.b)
     for stage in range(stages, -1, -1):
         gibbs.reg = reg * rule.STAGE_RATIO**stage
         if spent < budget:
@@ -93,16 +103,21 @@ def _spread(gibbs: Gibbs) -> float:
 def _converge(
     gibbs: Gibbs, tol: float, careful: bool, spent: int, budget: int, steps: Tensor
 ) -> tuple[Scaled, int]:
-    now, spent = gibbs.scaled(gibbs.log_b), spent + 1
+    now = gibbs.scaled(gibbs.log_b)
+    spent = spent + 1
     steps += 1
-    best, idle, is_slow = now.error, torch.zeros_like(steps), False
-    damping, active = torch.full_like(best, rule.FIRST_DAMPING), now.error > tol
+    best = now.error
+    idle = torch.zeros_like(steps)
+    is_slow = False
+    damping = torch.full_like(best, rule.FIRST_DAMPING)
+    active = now.error > tol
     while spent < budget:
         start = spent
         if is_slow and spent + 2 < budget:
             now, damping, used = _newton_step(gibbs, now, active, damping, tol, budget - spent - 2)
             spent += used
-        before, count = now.error, min(1 if is_slow else STEPS_PER_LOOK - 1, budget - spent)
+        before = now.error
+        count = min(1 if is_slow else STEPS_PER_LOOK - 1, budget - spent)
         for step in range(count):
             shift = torch.where(active[:, None], gibbs.log_b - now.column_log_sum, now.shift)
             if step == 0:
@@ -149,16 +164,21 @@ def solve_hessian(
     """Conjugate gradients on Newton's system, to an L1 `goal`. Returns the answer and the steps."""
     added = rule.added_curvature(ridge[:, None], now.received, gibbs.b)
     inverse = rule.preconditioner(added, now.received, gibbs.b)
-    answer, residual, direction = torch.zeros_like(right), right, right * inverse
-    energy, active = (residual * direction).sum(-1), right.abs().sum(-1) > goal
+    answer = torch.zeros_like(right)
+    residual = right
+    direction = right * inverse
+    energy = (residual * direction).sum(-1)
+    active = right.abs().sum(-1) > goal
     for used in range(1, most + 1):
         echo = gibbs.by_columns(now.row_shift, gibbs.by_rows(now.shift, direction).of_values)
         product = now.received * (direction - echo.of_values) + added * direction
         curvature = (direction * product).sum(-1)
         active = active & (curvature > 0)
         length = torch.where(active, energy / curvature, 0)[:, None]
-        answer, residual = answer + length * direction, residual - length * product
-        before, energy = energy, (residual * inverse * residual).sum(-1)
+        answer = answer + length * direction
+        residual = residual - length * product
+        before = energy
+        energy = (residual * inverse * residual).sum(-1)
         direction = (
             residual * inverse + torch.where(active, energy / before, 0)[:, None] * direction
         )

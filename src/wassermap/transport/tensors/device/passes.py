@@ -30,8 +30,10 @@ class Matrices:
     """Costs of shape (items, n, m), of any strides."""
 
     def __init__(self, matrices: Tensor, is_transposed: bool = False) -> None:
-        self.matrices, self.is_transposed = matrices, is_transposed
-        self.shape, self.floats_per_entry = matrices.shape, 1
+        self.matrices = matrices
+        self.is_transposed = is_transposed
+        self.shape = matrices.shape
+        self.floats_per_entry = 1
 
     def transposed(self) -> Self:
         return type(self)(self.matrices.mT, not self.is_transposed)
@@ -47,16 +49,18 @@ class Clouds:
         # The root of a product's rounding would be far from zero.
         self.by_products = metric != "euclidean" and uses_products(x, metric)
         centre = x[:, :: max(x.shape[1] // 15, 1)].sort(1).values.chunk(2, 1)[0][:, -1:]
-        self.x, self.y, self.metric = x - centre, y - centre, metric
+        self.x = x - centre
+        self.y = y - centre
+        self.metric = metric
         self.lengths = [side.square().sum(-1) for side in (self.x, self.y)]
-        self.shape, self.floats_per_entry = (
-            (*x.shape[:2], y.shape[1]),
-            1 if self.by_products else x.shape[2],
-        )
+        self.shape = (*x.shape[:2], y.shape[1])
+        self.floats_per_entry = 1 if self.by_products else x.shape[2]
 
     def transposed(self) -> Self:
         other = copy(self)
-        other.x, other.y, other.lengths = self.y, self.x, self.lengths[::-1]
+        other.x = self.y
+        other.y = self.x
+        other.lengths = self.lengths[::-1]
         other.shape = self.shape[0], self.shape[2], self.shape[1]
         return other
 

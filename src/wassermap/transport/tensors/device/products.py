@@ -14,7 +14,8 @@ from wassermap.transport.tensors.tensor_inputs import Problem
 _LEAST_ITEMS, _LEAST_SIDE, _LEAST_ENTRIES = 8, 360, 2**22  # below, item by item is faster
 _MOST_SPREAD = 300  # of the costs, over reg
 # Factors lie between exp(_LIFT - depth) and exp(_LIFT), so that no product is subnormal, and slow.
-_LIFT, _DEPTH = 35, {torch.float32: 75, torch.float64: 380}
+_LIFT = 35
+_DEPTH = {torch.float32: 75, torch.float64: 380}
 _CLEARANCE = 22  # a sum this far above that floor owes nothing to it
 _FLOAT32_FROM = 5e-5  # the tolerance
 
@@ -33,7 +34,8 @@ class RowMeans:
 
     def __init__(self, problem: Problem) -> None:
         self._least = float(problem.first.min())
-        self._excess, self._reg = problem.first.double() - self._least, 0.0
+        self._excess = problem.first.double() - self._least
+        self._reg = 0.0
         precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
         is_exact = precision in ("ieee", "none")
         self._dtype = torch.float32 if is_exact and problem.tol >= _FLOAT32_FROM else torch.float64
@@ -44,12 +46,14 @@ class RowMeans:
     ) -> Means:  # fmt: skip
         assert isinstance(costs, Matrices)
         if reg != self._reg:
-            self._kernel, self._reg = self._factors(self._excess / -reg), reg
+            self._kernel = self._factors(self._excess / -reg)
+            self._reg = reg
 
         def summed(weights: Tensor, matrix: Tensor) -> Tensor:
             return weights @ (matrix if costs.is_transposed else matrix.T)
 
-        bases, level = (own, other), other.amax(-1, keepdim=True).double()
+        bases = (own, other)
+        level = other.amax(-1, keepdim=True).double()
         own, other = (own + (level - self._least)) / reg, (other - level) / reg
         exponents = other + shift
         top = exponents.amax(-1, keepdim=True)
@@ -57,7 +61,8 @@ class RowMeans:
         total = of_values = of_logits = summed(weights, self._kernel)
         least_sum = math.exp(2 * _LIFT - _DEPTH[self._dtype] + _CLEARANCE)
         if self._dtype == torch.float32 and total.min() < least_sum:
-            self._dtype, self._reg = torch.float64, 0.0
+            self._dtype = torch.float64
+            self._reg = 0.0
             return self(costs, *bases, shift, reg, values, with_logits)
         if values is not None:
             size = values.abs().amax(-1, keepdim=True).clamp_(min=1e-30)

@@ -59,7 +59,8 @@ def fits_one_program(n: int, m: int, dtype: torch.dtype) -> bool:
 
 def _launch(kernel: Any, gibbs: masked_loop.Gibbs, *arguments: Any) -> None:
     assert isinstance(gibbs.costs, Matrices)
-    matrices, (count, n, m) = gibbs.costs.matrices, gibbs.costs.shape
+    matrices = gibbs.costs.matrices
+    count, n, m = gibbs.costs.shape
     rows, columns = _padded(n), _padded(m)
     # A matrix takes 16 of a thread's registers, or 32 at the largest size.
     warps = min(max(rows * columns * matrices.dtype.itemsize // 2048, 1), 16)
@@ -73,7 +74,8 @@ def _launch(kernel: Any, gibbs: masked_loop.Gibbs, *arguments: Any) -> None:
 def anneal(
     gibbs: masked_loop.Gibbs, tol: float, careful: bool, budget: int
 ) -> tuple[Tensor, Tensor]:
-    shift, n_iter = torch.empty_like(gibbs.b), gibbs.b.new_empty(len(gibbs.b), dtype=torch.int64)
+    shift = torch.empty_like(gibbs.b)
+    n_iter = gibbs.b.new_empty(len(gibbs.b), dtype=torch.int64)
     limits = (
         step_rule.patience(careful),
         step_rule.most_cg_steps(shift.shape[1]),
@@ -122,8 +124,11 @@ def _scaled(logits, log_a, b, shift, is_column):
 def _conjugate_gradients(shares, a, b, received, right, ridge, goal, most):
     added = rule.added_curvature(ridge, received, b)
     inverse = rule.preconditioner(added, received, b)
-    answer, residual, direction = right * 0, right, right * inverse
-    energy, used = tl.sum(residual * direction), 0
+    answer = right * 0
+    residual = right
+    direction = right * inverse
+    energy = tl.sum(residual * direction)
+    used = 0
     active = tl.sum(tl.abs(residual)) > goal
     while active & (used < most):
         means = tl.sum(shares * direction[None, :], 1)
@@ -131,10 +136,13 @@ def _conjugate_gradients(shares, a, b, received, right, ridge, goal, most):
         product = received * direction - echo + added * direction
         curvature = tl.sum(direction * product)
         length = tl.where(curvature > 0, energy / curvature, 0)
-        answer, residual = answer + length * direction, residual - length * product
-        before, energy = energy, tl.sum(residual * inverse * residual)
+        answer = answer + length * direction
+        residual = residual - length * product
+        before = energy
+        energy = tl.sum(residual * inverse * residual)
         direction = residual * inverse + energy / before * direction
-        active, used = (curvature > 0) & (tl.sum(tl.abs(residual)) > goal), used + 1
+        active = (curvature > 0) & (tl.sum(tl.abs(residual)) > goal)
+        used = used + 1
     return answer, used
 
 
@@ -143,16 +151,23 @@ def _solve_hessian(
     matrices, item, row, column, n, m, all_a, all_b, row_bases, bases, shifts, rights, ridges,
     goals, answers, inverse: tl.float64, most, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
-    is_row, is_column, at_i, at_j = i < n, j < m, t * n + i, t * m + j
+    t = tl.program_id(0).to(tl.int64)
+    i = tl.arange(0, ROWS)
+    j = tl.arange(0, COLUMNS)
+    is_row = i < n
+    is_column = j < m
+    at_i = t * n + i
+    at_j = t * m + j
     entries = matrices + t * item + i[:, None].to(tl.int64) * row + j[None, :].to(tl.int64) * column
     costs = tl.load(entries, is_row[:, None] & is_column[None, :], 0)
     a, b = tl.load(all_a + at_i, is_row, 0), tl.load(all_b + at_j, is_column, 0)
     own, other = tl.load(row_bases + at_i, is_row, 0), tl.load(bases + at_j, is_column, 0)
     logits = logits_of(costs, own, other, tl.full((), inverse, b.dtype))
     shares = _softmax(logits + tl.load(shifts + at_j, is_column, -float("inf"))[None, :])[0]
-    received, right = tl.sum(shares * a[:, None], 0), tl.load(rights + at_j, is_column, 0)
-    ridge, goal = tl.load(ridges + t), tl.load(goals + t)
+    received = tl.sum(shares * a[:, None], 0)
+    right = tl.load(rights + at_j, is_column, 0)
+    ridge = tl.load(ridges + t)
+    goal = tl.load(goals + t)
     answer, _ = _conjugate_gradients(shares, a, b, received, right, ridge, goal, most)
     tl.store(answers + at_j, answer, is_column)
 
@@ -163,8 +178,13 @@ def _anneal(
     n_iter, last_reg: tl.float64, last_tol: tl.float64, careful, patience,
     most_cg_steps, budget, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    t, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, ROWS), tl.arange(0, COLUMNS)
-    is_row, is_column, at_i, at_j = i < n, j < m, t * n + i, t * m + j
+    t = tl.program_id(0).to(tl.int64)
+    i = tl.arange(0, ROWS)
+    j = tl.arange(0, COLUMNS)
+    is_row = i < n
+    is_column = j < m
+    at_i = t * n + i
+    at_j = t * m + j
     entries = matrices + t * item + i[:, None].to(tl.int64) * row + j[None, :].to(tl.int64) * column
     is_entry = is_row[:, None] & is_column[None, :]
     a, b = tl.load(all_a + at_i, is_row, 0), tl.load(all_b + at_j, is_column, 0)
@@ -176,26 +196,39 @@ def _anneal(
     above = costs - tl.min(costs, 1)[:, None]
     reg = tl.full((), last_reg, b.dtype)
     inverse = (1 / tl.full((), last_reg, tl.float64)).to(b.dtype)  # rounded as in the other passes
-    spread, stage = tl.max(tl.max(tl.where(above < rule.USED_COSTS * reg, above, 0), 1)), 0
+    spread = tl.max(tl.max(tl.where(above < rule.USED_COSTS * reg, above, 0), 1))
+    stage = 0
     while reg * rule.ONE_STAGE_UP_TO < spread:
-        reg, inverse, stage = reg * rule.STAGE_RATIO, inverse / rule.STAGE_RATIO, stage + 1
+        reg = reg * rule.STAGE_RATIO
+        inverse = inverse / rule.STAGE_RATIO
+        stage = stage + 1
 
-    own, other, shift, spent = a * 0, b * 0, log_b, 0
+    own = a * 0
+    other = b * 0
+    shift = log_b
+    spent = 0
     while (stage >= 0) & (spent < budget):
         tol = rule.stage_tolerance(tl.full((), last_tol, b.dtype), stage, careful)
         logits = logits_of(tl.load(entries, is_entry, 0), own, other, inverse)
         row_shift, log_sum, error = _scaled(logits, log_a, b, shift, is_column)
-        spent, idle, best, is_slow = spent + 1, 0, error, error < 0
+        spent = spent + 1
+        idle = 0
+        best = error
+        is_slow = error < 0
         damping = tl.full((), rule.FIRST_DAMPING, b.dtype)
         while (error > tol) & (spent < budget) & (idle < patience):
-            before, shift = error, log_b - log_sum
+            before = error
+            shift = log_b - log_sum
             row_drift = tl.where(is_row, row_shift - log_a, 0)
             if tl.maximum(tl.max(tl.abs(row_drift)), tl.max(tl.abs(log_sum))) > rule.REACH:
                 moved = other - reg * log_sum
-                own, other, shift = own + reg * row_drift, moved, shift - (moved - other) * inverse
+                shift = shift - (moved - other) * inverse
+                other = moved
+                own = own + reg * row_drift
                 logits = logits_of(tl.load(entries, is_entry, 0), own, other, inverse)
             row_shift, log_sum, error = _scaled(logits, log_a, b, shift, is_column)
-            spent, is_slow = spent + 1, is_slow | (error > rule.FAST * before)
+            spent = spent + 1
+            is_slow = is_slow | (error > rule.FAST * before)
             if is_slow & (error > tol) & (spent + 1 < budget):
                 shares = _softmax(logits + shift[None, :])[0]
                 received = tl.sum(shares * a[:, None], 0)
@@ -211,12 +244,18 @@ def _anneal(
                 clipped_mass = tl.sum(tl.where(step != wanted, received, 0))
                 damping = rule.next_damping(damping, error, is_kept, clipped_mass)
                 if is_kept:
-                    shift, row_shift, log_sum, error = shift + step, new_rows, new_sum, new_error
+                    shift = shift + step
+                    row_shift = new_rows
+                    log_sum = new_sum
+                    error = new_error
             best, idle = rule.progress(error, best, idle)
         if stage > 0:
             own += reg * tl.where(is_row, row_shift - log_a, 0)
-            other, shift = other + reg * tl.where(is_column, shift - log_b, 0), log_b
-        reg, inverse, stage = reg / rule.STAGE_RATIO, inverse * rule.STAGE_RATIO, stage - 1
+            other = other + reg * tl.where(is_column, shift - log_b, 0)
+            shift = log_b
+        reg = reg / rule.STAGE_RATIO
+        inverse = inverse * rule.STAGE_RATIO
+        stage = stage - 1
     tl.store(row_bases + at_i, own, is_row)
     tl.store(bases + at_j, other, is_column)
     tl.store(shifts + at_j, shift, is_column)

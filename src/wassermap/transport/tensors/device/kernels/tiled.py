@@ -26,14 +26,29 @@ def row_means(
     costs: DeviceCosts, own: Tensor, other: Tensor, shift: Tensor, reg: float,
     values: Tensor | None = None, with_logits: bool = False,
 ) -> Means:  # fmt: skip
-    (count, n, m), out = costs.shape, own.new_empty((3, *own.shape))
-    lengths, precision, rows, columns, warps = [own, other], "ieee", 32, 512 // own.itemsize, 8
+    count, n, m = costs.shape
+    out = own.new_empty((3, *own.shape))
+    lengths = [own, other]
+    precision = "ieee"
+    rows = 32
+    columns = 512 // own.itemsize
+    warps = 8
     if isinstance(costs, Matrices):
-        x, y, kind, dims = costs.matrices, costs.matrices, "matrix", 1
+        x = costs.matrices
+        y = costs.matrices
+        kind = "matrix"
+        dims = 1
     else:
-        x, y, kind, dims = costs.x, costs.y, costs.metric, costs.x.shape[2]
+        x = costs.x
+        y = costs.y
+        kind = costs.metric
+        dims = costs.x.shape[2]
         if costs.by_products and own.dtype == torch.float32:
-            lengths, kind, rows, columns, warps = costs.lengths, "products", 64, 64, 4
+            lengths = costs.lengths
+            kind = "products"
+            rows = 64
+            columns = 64
+            warps = 4
             # Three products in TF32 are as accurate as float32. One is the user's choice.
             precision = "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "tf32x3"
     vectors = *lengths, own, other, shift, shift if values is None else values
@@ -63,20 +78,27 @@ def _row_means(
     COLUMNS: tl.constexpr, AXES: tl.constexpr, WITH_VALUES: tl.constexpr, WITH_LOGITS: tl.constexpr,
 ):  # fmt: skip
     dtype: tl.constexpr = bases.dtype.element_ty
-    program, per_item = tl.program_id(0).to(tl.int64), tl.cdiv(n, ROWS)
-    t, i = program // per_item, program % per_item * ROWS + tl.arange(0, ROWS)
+    program = tl.program_id(0).to(tl.int64)
+    per_item = tl.cdiv(n, ROWS)
+    t = program // per_item
+    i = program % per_item * ROWS + tl.arange(0, ROWS)
     x, y = x + t * x_item + i[:, None] * x_row, y + t * y_item
-    is_row, axes = i < n, tl.arange(0, AXES)
-    own, inverse = tl.load(row_bases + t * n + i, is_row, 0), tl.full((), inverse, dtype)
+    is_row = i < n
+    axes = tl.arange(0, AXES)
+    own = tl.load(row_bases + t * n + i, is_row, 0)
+    inverse = tl.full((), inverse, dtype)
     if KIND == "products":
         own_length = tl.load(x_lengths + t * n + i, is_row, 0)
         own_part = tl.load(x + axes[None, :] * x_axis, is_row[:, None] & (axes < DIMS)[None, :], 0)
 
-    top, total = tl.full((ROWS,), -float("inf"), dtype), tl.zeros((ROWS,), dtype)
-    value_sum, logit_sum = tl.zeros((ROWS,), dtype), tl.zeros((ROWS,), dtype)
+    top = tl.full((ROWS,), -float("inf"), dtype)
+    total = tl.zeros((ROWS,), dtype)
+    value_sum = tl.zeros((ROWS,), dtype)
+    logit_sum = tl.zeros((ROWS,), dtype)
     for start in range(0, m, COLUMNS):
         j = (start + tl.arange(0, COLUMNS)).to(tl.int64)
-        is_column, costs = j < m, tl.zeros((ROWS, COLUMNS), dtype)
+        is_column = j < m
+        costs = tl.zeros((ROWS, COLUMNS), dtype)
         if KIND == "matrix":
             costs = tl.load(x + j[None, :] * x_axis, is_row[:, None] & is_column[None, :], 0)
         elif KIND == "products":
@@ -103,8 +125,10 @@ def _row_means(
         logits = logits_of(costs, own, tl.load(bases + t * m + j, is_column, 0), inverse)
         exponents = logits + tl.load(shifts + t * m + j, is_column, -float("inf"))[None, :]
         new_top = tl.maximum(top, tl.max(exponents, 1))
-        weights, decay = tl.exp(exponents - new_top[:, None]), tl.exp(top - new_top)
-        top, total = new_top, total * decay + tl.sum(weights, 1)
+        weights = tl.exp(exponents - new_top[:, None])
+        decay = tl.exp(top - new_top)
+        top = new_top
+        total = total * decay + tl.sum(weights, 1)
         if WITH_VALUES:
             value = tl.load(values + t * m + j, is_column, 0)
             value_sum = value_sum * decay + tl.sum(weights * value[None, :], 1)

@@ -1,0 +1,76 @@
+"""The graph of a map: from neighbours however they were found, or from the points themselves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from wassermap.arrays import Floats
+from wassermap.maps.graph.affinities import balance, joint_affinities, neighbour_count
+from wassermap.maps.graph.geodesic import along_the_data
+from wassermap.maps.method import Method
+from wassermap.maps.metrics.histogram_points import Histograms
+from wassermap.maps.metrics.points import Dense, Points, Precomputed, squared_distances
+from wassermap.maps.neighbours.brute_force import Neighbours
+from wassermap.maps.neighbours.cells import (
+    CELLS,
+    Cells,
+    cell_distances,
+    distances_by_medoids,
+    find_cells,
+    one_cell_each,
+)
+from wassermap.maps.neighbours.nn_descent import neighbour_graph
+from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduced_cost
+from wassermap.maps.neighbours.sketch import sketch_of
+from wassermap.runtime.threads import Workers
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All that a layout knows of the data. Its samples stand in `cells.order`."""
+
+    cells: Cells
+    cell_squared: Floats  # mean squared distances between cells
+    affinities: sparse.csr_array
+
+    @classmethod
+    def of_neighbours(
+        cls, cells: Cells, cell_squared: Floats, found: Neighbours, method: Method, workers: Workers
+    ) -> "Graph":
+        affinities = joint_affinities(found, method.perplexity, workers)
+        if method.has_flow:
+            balance(affinities, workers)
+        return cls(cells, cell_squared, affinities)
+
+
+def build_graph(
+    points: Points, method: Method, workers: Workers, rng: np.random.Generator
+) -> Graph:
+    """That of two or more distinct points."""
+    n = points.size
+    method.check_size(n)
+    k = neighbour_count(method.perplexity, n - 1)
+    if isinstance(points, Histograms) and (method.is_pure or points.are_few):
+        points = Precomputed.of(squared_distances(points, points, workers))
+    squared: Floats
+    if method.is_pure or n <= CELLS:
+        cells = one_cell_each(n)
+        sketch = None
+        squared = squared_distances(points, points, workers).astype(np.float64)
+    else:
+        sketch = sketch_of(points, rng)
+        cells = find_cells(sketch, workers, rng)
+        points = points.take(cells.order)
+        sketch = points.values if isinstance(points, Dense) else sketch[cells.order]
+        if isinstance(points, Histograms):
+            squared = distances_by_medoids(points, cells.starts, workers)
+        else:
+            squared = cell_distances(sketch, cells.starts, workers)
+    first_k = min(FLOW_NEIGHBOURS, n - 1) if method.has_flow else k
+    found = neighbour_graph(points, sketch, first_k, workers, rng)
+    if method.is_geodesic:
+        squared = along_the_data(squared, cells.starts, found.index)
+    if method.has_flow:
+        found = neighbour_graph(under_reduced_cost(points, found, workers), sketch, k, workers, rng)
+    return Graph.of_neighbours(cells, squared, found, method, workers)

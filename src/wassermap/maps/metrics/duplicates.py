@@ -1,0 +1,44 @@
+"""Equal rows, which a map places once."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wassermap.arrays import Floats, Ints
+from wassermap.maps.metrics.points import Points, Precomputed, Sparse
+
+_ROUNDING = 1e-3  # of a squared distance, or of a typical distance
+
+
+def first_equal(points: Points) -> Ints:
+    """For each point, the first one that equals it."""
+    if isinstance(points, Precomputed):
+        return _first_equal_row(points.values)
+    keys: Iterable[bytes]
+    rows: Any = points.matrix if isinstance(points, Sparse) else points.values
+    if sparse.issparse(rows):
+        values = rows.data
+        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
+        keys = (rows.indices[at].tobytes() + values[at].tobytes() for at in spans)
+    else:
+        keys = (row.tobytes() for row in rows)
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+
+
+def _first_equal_row(table: Floats) -> Ints:
+    """Rows must agree, to rounding. In a user's table, a distance of zero does not prove that."""
+
+    def agree(first: Floats, second: Floats) -> Any:
+        return np.abs(first - second) <= _ROUNDING * second + _ROUNDING**2
+
+    first = np.arange(len(table))
+    means = table.mean(axis=1, dtype=np.float64)
+    for i, row in enumerate(table):
+        touching = np.flatnonzero(row[:i] <= row[i])
+        if len(touching):
+            touching = touching[(first[touching] == touching) & agree(means[touching], means[i])]
+            first[i] = next((j for j in touching if agree(table[j], row).all()), i)
+    return first
