@@ -22,8 +22,10 @@ def demo(
     from wassermap.library.simulated import PROPERTIES, write_example
 
     folder = folder.absolute() if str(folder).startswith("-") else folder
-    digits, lots = write_digits(folder), write_example(folder / "simulated-lots")
-    map_page, panel_page = folder / "digits-map.html", lots / "panel.html"
+    digits = write_digits(folder)
+    lots = write_example(folder / "simulated-lots")
+    map_page = folder / "digits-map.html"
+    panel_page = lots / "panel.html"
     _run("embed", digits, label="digit", output=folder / "digits-map.csv", report=map_page)
 
     library = lots / "lots.wml"

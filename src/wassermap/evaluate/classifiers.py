@@ -49,7 +49,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(np.asarray(y), return_inverse=True)
         self.centre_ = rows.mean(axis=0)
         self.scale_ = np.sqrt(rows.var(axis=0).sum()) or 1.0
-        self.rows_, self.codes_ = (rows - self.centre_) / self.scale_, codes
+        self.rows_ = (rows - self.centre_) / self.scale_
+        self.codes_ = codes
         groups = np.arange(len(rows)) if groups is None else np.asarray(groups)
         right = np.zeros(len(self.settings))
         if len(set(groups)) > 1:
@@ -64,7 +65,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.classes_[self._votes(slice(None), queries, (self.setting_,))[0]]
 
     def _votes(self, fitted: Any, queries: np.ndarray, settings: tuple) -> np.ndarray:
-        rows, codes = self.rows_[fitted], self.codes_[fitted]
+        rows = self.rows_[fitted]
+        codes = self.codes_[fitted]
         if np.ptp(codes) == 0 or not np.ptp(rows, axis=0).any():
             return np.full((len(settings), len(queries)), np.bincount(codes).argmax())
         unchecked = config_context(skip_parameter_validation=True)  # the settings are our own
@@ -111,7 +113,8 @@ class PLSDA(Classifier):
     ) -> list[np.ndarray]:
         indicators = np.eye(codes.max() + 1)[codes]
         pls = fit_pls(rows, indicators, max(settings))
-        scores, shares = pls.transform(queries), indicators.mean(axis=0)
+        scores = pls.transform(queries)
+        shares = indicators.mean(axis=0)
         return [
             (shares + scores[:, :k] @ pls.y_loadings_[:, :k].T).argmax(axis=1) for k in settings
         ]

@@ -127,7 +127,10 @@ def compare(
         raise InputError("A comparison needs at least 8 samples.")
     estimators = named_methods(methods, random_state)
     trial = None if labels is None else _Trial.of(rows, labels, groups, random_state)
-    maps, seconds, skipped, quality = {}, {}, {}, []
+    maps = {}
+    seconds = {}
+    skipped = {}
+    quality = []
     accuracy = trial.scores(RAW, None, 0) if trial else []
     with progress_bar(verbose) as report:
         for done, (name, estimator) in enumerate(estimators.items()):
@@ -197,15 +200,18 @@ class _Trial:
     def scores(self, name: str, estimator: Any, dims: int) -> list[tuple[Any, ...]]:
         mapped = []
         for fitted, held in self.folds:
-            known, unknown = self.rows[fitted], self.rows[held]
+            known = self.rows[fitted]
+            unknown = self.rows[held]
             if estimator is not None:
                 mapper = clone(estimator)
-                known, unknown = mapper.fit_transform(known), mapper.transform(unknown)
+                known = mapper.fit_transform(known)
+                unknown = mapper.transform(unknown)
             mapped.append((known, unknown))
 
         def score(task: tuple[int, str]) -> tuple[Any, ...]:
             fold, key = task
-            (fitted, held), (known, unknown) = self.folds[fold], mapped[fold]
+            fitted, held = self.folds[fold]
+            known, unknown = mapped[fold]
             classifier = make_classifier(key).fit(known, self.classes[fitted], self.groups[fitted])
             right = np.mean(classifier.predict(unknown) == self.classes[held])
             return name, dims, CLASSIFIERS[key], fold, right, len(held)
@@ -215,7 +221,8 @@ class _Trial:
 
 def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:
     """Groups, merged where they hold equal rows: a held-out copy would be classified for free."""
-    n, firsts = len(rows), first_equal(Dense(rows))
+    n = len(rows)
+    firsts = first_equal(Dense(rows))
     hubs = np.where(groups < 0, np.arange(n), n + groups)
     links = sparse.coo_array(
         (np.ones(2 * n), (np.tile(np.arange(n), 2), np.append(firsts, hubs))), (2 * n, 2 * n)

@@ -54,10 +54,8 @@ def named_methods(methods: Sequence[Any] | Mapping[str, Any], seed: int) -> dict
     named = {}
     for title, method in titled:
         if isinstance(method, str):
-            title, method = (
-                title or find_method(method).title,
-                find_method(method).make({"random_state": seed}),
-            )
+            title = title or find_method(method).title
+            method = find_method(method).make({"random_state": seed})
         elif isinstance(method, type) or not hasattr(method, "fit_transform"):
             raise InputError(
                 f"{method!r} is neither a method's name nor a transformer, as PCA() is."

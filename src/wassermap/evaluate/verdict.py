@@ -10,7 +10,8 @@ _AS_GOOD = 0.95  # of the best recall
 def verdict(summary: pd.DataFrame, raw: str, n_held: int) -> list[str]:
     """Of the maps that keep about the most neighbours, advise the one with the truest layout."""
     maps = summary.drop(index=raw, errors="ignore")
-    recall, layout = maps["recall"], maps["distance_correlation"].fillna(-1)
+    recall = maps["recall"]
+    layout = maps["distance_correlation"].fillna(-1)
     close = recall >= _AS_GOOD * recall.max()
     chosen = layout[close].idxmax()
     reason = "the most of any method"
@@ -30,7 +31,8 @@ def verdict(summary: pd.DataFrame, raw: str, n_held: int) -> list[str]:
         )
     if "accuracy" in maps and maps["accuracy"].notna().any():
         best = maps["accuracy"].idxmax()
-        mapped, plain = maps["accuracy"][best], summary["accuracy"][raw]
+        mapped = maps["accuracy"][best]
+        plain = summary["accuracy"][raw]
         figures = f"{mapped:.1%} right in {maps['at_dims'][best]}-D, against {plain:.1%}"
         # The best of many tries is a little lucky, so it has to clear two standard errors.
         if mapped - plain > 2 * math.sqrt((mapped * (1 - mapped) + plain * (1 - plain)) / n_held):

@@ -74,7 +74,8 @@ def read_table(path: Path, options: ReadOptions, *tests: Callable[[Table], objec
     grids = {name: grid for name, grid in read_sheets(path, options.sheet).items() if len(grid)}
     if not grids:
         raise InputError(f"{path}: the table is empty.")
-    tables, errors = {}, []
+    tables = {}
+    errors = []
     for name, grid in grids.items():
         try:
             tables[name] = find_table(grid, options)

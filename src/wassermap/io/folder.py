@@ -65,7 +65,9 @@ def read_folder(folder: Path, options: ReadOptions) -> Spectra:
         found = f" It holds: {listing(unknown)}." if unknown else ""
         raise InputError(f"{folder} holds no files of a known format.{found}")
     unstated = replace(options, unit=None, quantity=None)
-    parts, origins, errors = [], [], []
+    parts = []
+    origins = []
+    errors = []
     for file in files:
         try:
             found_parts = read_file_spectra(folder / file, unstated)

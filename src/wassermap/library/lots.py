@@ -51,7 +51,8 @@ class Lots:
             groups[lot][:_REPEATS] for lot in repeated[spread_out(len(repeated), _REPEATED_LOTS)]
         ]
         repeat_rows = np.concatenate([np.empty(0, int), *kept])
-        lot_of_scan, prints = pd.factorize(scans.ids)[0], _fingerprints(scans.values)
+        lot_of_scan = pd.factorize(scans.ids)[0]
+        prints = _fingerprints(scans.values)
         return cls(
             means.replace(meta=plain(means.meta), spread=None),
             n_scans,
@@ -75,7 +76,8 @@ class Lots:
     def take(self, rows: np.ndarray) -> "Lots":
         new_row = np.full(len(self), -1)
         new_row[rows] = np.arange(len(rows))
-        print_lots, repeat_lots = new_row[self.print_lots], new_row[self.repeat_lots]
+        print_lots = new_row[self.print_lots]
+        repeat_lots = new_row[self.repeat_lots]
         return Lots(
             self.spectra[rows],
             self.n_scans[rows],
@@ -93,7 +95,8 @@ class Lots:
                 f"The library holds {own.quantity}, but the new spectra are "
                 f"{new.spectra.quantity}. Export them as {own.quantity}."
             )
-        added, repeats = new.spectra.at(own.axis, own.unit), new.repeated_scans()
+        added = new.spectra.at(own.axis, own.unit)
+        repeats = new.repeated_scans()
         ids = np.concatenate([own.ids, added.ids])
         spectra = own.replace(
             values=np.vstack([own.values, added.values]),
@@ -137,7 +140,8 @@ class Lots:
 
     def chemistry(self, properties: Sequence[str]) -> np.ndarray:
         """A column for each property, with NaN where it was not measured."""
-        meta, values = self.spectra.meta, np.full((len(self), len(properties)), np.nan)
+        meta = self.spectra.meta
+        values = np.full((len(self), len(properties)), np.nan)
         folded = {name.casefold(): name for name in meta if name not in properties}
         for j, name in enumerate(properties):
             column = meta.get(name if name in meta else folded.get(name.casefold()))

@@ -27,10 +27,8 @@ def simulated_scans(
     n_lots: int = 280, n_scans: int = 3, n_points: int = 500, *, seed: int = 0, prefix: str = "L"
 ) -> Spectra:
     """Mixtures of made-up bands, with scatter and noise. A tenth of the chemistry is missing."""
-    axis, material = (
-        np.linspace(4000, 4000 + 8 * (n_points - 1), n_points),
-        np.random.default_rng(1),
-    )
+    axis = np.linspace(4000, 4000 + 8 * (n_points - 1), n_points)
+    material = np.random.default_rng(1)
 
     def bands(n: int) -> np.ndarray:
         centres = material.uniform(axis[0], axis[-1], (n, 1))
@@ -62,7 +60,8 @@ def write_example(folder: Path) -> Path:
 
     Of the three new lots, the last is adulterated.
     """
-    scans, new = simulated_scans(), simulated_scans(3, seed=1, prefix="N")
+    scans = simulated_scans()
+    new = simulated_scans(3, seed=1, prefix="N")
     foreign_band = 0.05 * np.exp(-(((new.axis - 6000) / 60) ** 2))
     new = new.replace(values=new.values + np.outer(new.ids == "N003", foreign_band))
     sheet = scans.meta.set_axis(pd.Index(scans.ids, name="lot")).reset_index().drop_duplicates()

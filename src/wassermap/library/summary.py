@@ -10,7 +10,9 @@ from wassermap.spectra.wording import count, listing
 
 
 def summary(library: Contents) -> list[str]:
-    lots, settings, fit = library.lots, library.settings, library.fit
+    lots = library.lots
+    settings = library.settings
+    fit = library.fit
     spectra = lots.spectra
     lines = [
         f"{count(len(lots), 'lot')} from {count(int(lots.n_scans.sum()), 'scan')}, "

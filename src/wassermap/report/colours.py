@@ -62,7 +62,8 @@ def colouring(column: ArrayLike, *, is_label: bool = False) -> Classes | np.ndar
     counts = series.value_counts()
     values = sorted(counts[counts > 0].index[:MAX_CLASSES].tolist(), key=_class_order)
     codes = pd.Index(values).get_indexer(series)
-    names, colours = list(map(as_text, values)), list(map(class_colour, range(len(values))))
+    names = list(map(as_text, values))
+    colours = list(map(class_colour, range(len(values))))
     if (codes < 0).any():
         codes[codes < 0] = len(values)
         names.append("(other or missing)" if len(counts) > MAX_CLASSES else "(missing)")

@@ -35,7 +35,8 @@ def write_comparison_page(
     columns = {key: column for key, column in _COLUMNS.items() if key in summary}
 
     def cell(name: str, key: str) -> tuple[str, bool]:
-        value, (_, form, is_ranked) = summary[key][name], columns[key]
+        value = summary[key][name]
+        _, form, is_ranked = columns[key]
         if pd.isna(value):
             return "", False
         return format(value, form), is_ranked and value == summary[key].max()

@@ -12,7 +12,8 @@ from wassermap.library.search.findings import Finding, Search
 from wassermap.library.upkeep.edits import refit_advice
 from wassermap.spectra.wording import count
 
-_MOST_COLUMNS, _MOST_LEFT_OUT = 4, 10
+_MOST_COLUMNS = 4
+_MOST_LEFT_OUT = 10
 PREDICTED = "* marks a value that was predicted from the spectrum, not measured."
 
 
@@ -33,7 +34,8 @@ class Wording:
     """Puts a search into words, with as many digits as its numbers deserve."""
 
     def __init__(self, search: Search) -> None:
-        self._search, library = search, search.library
+        self._search = search
+        library = search.library
         self.properties = library.settings.properties
         self._measured = library.lots.chemistry(self.properties)
         spreads = library.placed.chemistry.std(axis=0).clip(1e-12)
@@ -42,19 +44,23 @@ class Wording:
         self.measures = ["distance", "percentile"] + ["\u00d7\u00a0noise"] * bool(
             self._yardstick.noise
         )
-        meta, asked = library.lots.descriptions(self.properties), " ".join(search.conditions)
+        meta = library.lots.descriptions(self.properties)
+        asked = " ".join(search.conditions)
         by_interest = sorted(meta, key=lambda n: (n != library.settings.label, n not in asked))
         self.columns = by_interest[:_MOST_COLUMNS]
         self._descriptions = {name: texts(meta[name]) for name in self.columns}
 
     def lines(self, target: int) -> list[Line]:
-        finding, targets = self._search.findings[target], self._search.targets
-        wanted, own = targets.placed.chemistry[target], targets.lots.spectra[target].meta
+        finding = self._search.findings[target]
+        targets = self._search.targets
+        wanted = targets.placed.chemistry[target]
+        own = targets.lots.spectra[target].meta
         chemistry = self._chemistry(wanted, np.isnan(targets.measured[target]), None)
         described = [texts(own[name])[0] or "" if name in own else "" for name in self.columns]
         blank = [""] * len(self.measures)
         lines = [Line("target", finding.target, "", None, blank, chemistry, described)]
-        ids, known = self._search.library.lots.spectra.ids, self._search.library.placed.chemistry
+        ids = self._search.library.lots.spectra.ids
+        known = self._search.library.placed.chemistry
         hits = zip(finding.rows, finding.distances, finding.verdicts, strict=True)
         for rank, (row, distance, verdict) in enumerate(hits, 1):
             chemistry = self._chemistry(known[row], np.isnan(self._measured[row]), wanted)
@@ -66,7 +72,8 @@ class Wording:
         if (blend := finding.blend) and len(blend.rows) > 1:
             is_predicted = np.isnan(self._measured[blend.rows]).any(axis=0)
             chemistry = self._chemistry(blend.chemistry, is_predicted, wanted)
-            measures, blank = self._measures(blend.distance), [""] * len(self.columns)
+            measures = self._measures(blend.distance)
+            blank = [""] * len(self.columns)
             name = "\n".join(blend.parts())
             lines.append(
                 Line("blend", name, blend.verdict, blend.distance, measures, chemistry, blank)
@@ -104,14 +111,17 @@ class Wording:
 
 def search_notes(search: Search) -> list[str]:
     """What a table of hits does not say: verdicts in words, blends, and lots left out."""
-    wording, notes = Wording(search), []
+    wording = Wording(search)
+    notes = []
     for finding in search.findings:
         notes += [f"{finding.headline}. {finding.explanation}", *_remarks(wording, finding)]
     return notes + _advice(search)
 
 
 def search_text(search: Search) -> str:
-    wording, text, any_predicted = Wording(search), [], False
+    wording = Wording(search)
+    text = []
+    any_predicted = False
     names = ["", "lot", "verdict", *wording.measures, *wording.properties, *wording.columns]
     for target, finding in enumerate(search.findings):
         lines = wording.lines(target)

@@ -75,7 +75,8 @@ def map_figure(
     """All lots as dots, the target as a star, and each hit as a ring with its rank."""
     figure = Figure(figsize=(3.9, 3.7), layout="constrained")
     ax = figure.subplots()
-    size, shades = np.clip(4000 / len(lots), 4, 24), np.array(fills)
+    size = np.clip(4000 / len(lots), 4, 24)
+    shades = np.array(fills)
     for fill in dict.fromkeys(fills):  # dots of one colour share their style in the SVG
         x, y = lots[shades == fill, :2].T
         ax.scatter(x, y, color=fill, s=size, alpha=0.45, linewidths=0)

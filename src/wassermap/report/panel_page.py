@@ -19,7 +19,8 @@ from wassermap.report.pages import write_page
 from wassermap.report.panel_figures import TARGET, map_figure, spectra_figure
 
 MOST_TARGETS = 200
-_MOST_MAPPED, _MOST_CLASSES = 1500, 12
+_MOST_MAPPED = 1500
+_MOST_CLASSES = 12
 # Darker than the classes' colours, and none of the first ones is like them.
 _HIT_COLOURS = [
     "#c2185b",
@@ -41,7 +42,8 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
             f"A page shows at most {MOST_TARGETS} targets, not {len(search.findings):,}. "
             "Search for fewer at a time."
         )
-    wording, figures = Wording(search), _Figures(search)
+    wording = Wording(search)
+    figures = _Figures(search)
     sections = []
     for target, finding in enumerate(search.findings):
         lines = wording.lines(target)
@@ -79,7 +81,8 @@ class _Figures:
     """All targets share one Wt-SNE map of the library's space."""
 
     def __init__(self, search: Search) -> None:
-        self._search, library = search, search.library
+        self._search = search
+        library = search.library
         sample = spread_out(len(library.lots), _MOST_MAPPED)
         hits = [finding.rows[: len(_HIT_COLOURS)] for finding in search.findings]
         self._rows = np.unique(np.concatenate([sample, *hits]))
@@ -99,7 +102,8 @@ class _Figures:
             self._fills = [classes.colours[code] for code in classes.codes]
 
     def of(self, target: int, colours: list[str]) -> dict[str, Any]:
-        finding, recipe = self._search.findings[target], self._search.library.fit.recipe
+        finding = self._search.findings[target]
+        recipe = self._search.library.fit.recipe
         hits = np.searchsorted(self._rows, finding.rows[: len(colours)])
         # A map would put a stranger beside some lot, as if it belonged there.
         position = None if finding.verdict == OUTSIDE else self._target_positions[target]

@@ -12,7 +12,8 @@ from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.report.plots import save_figure, verbatim
 
-_MOST_CELLS, _MOST_NAMED = 400, 25
+_MOST_CELLS = 400
+_MOST_NAMED = 25
 _SIZE = (6.4, 5.6)
 
 
@@ -48,10 +49,8 @@ def plot_plan(
         figure = plt.figure(figsize=_SIZE, layout="constrained")
     grid = figure.add_gridspec(2, 2, width_ratios=(1, 4), height_ratios=(1, 4))
     main = figure.add_subplot(grid[1, 1])
-    left, top = (
-        figure.add_subplot(grid[1, 0], sharey=main),
-        figure.add_subplot(grid[0, 1], sharex=main),
-    )
+    left = figure.add_subplot(grid[1, 0], sharey=main)
+    top = figure.add_subplot(grid[0, 1], sharex=main)
     mesh = main.pcolormesh(column_edges, row_edges, cells, cmap="Purples", vmin=0, rasterized=True)
     figure.colorbar(mesh, ax=main, label="Mass moved")
     left.stairs(cells.sum(axis=1), row_edges, orientation="horizontal", fill=True, color="#0072b2")

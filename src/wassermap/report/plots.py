@@ -89,7 +89,8 @@ def plot_map(
         or (points.shape[1] > 1 and max(dims) >= points.shape[1])
     ):
         raise InputError(f"A map of shape {points.shape} has no dimensions {dims} to draw.")
-    n, is_line = len(points), points.shape[1] == 1
+    n = len(points)
+    is_line = points.shape[1] == 1
     colours = _coloured_by(color, n)
     ax = ax or _subplots(1, (7, 5.6))[0]
     # In file order, the last class would hide the others.

@@ -35,7 +35,8 @@ class Bands(Step):
             raise InputError(f"A band is a pair (low, high), not {self.limits!r}.") from None
 
     def _fit(self, spectra: Spectra) -> None:
-        axis, unit = spectra.axis, stated_unit(self.unit)
+        axis = spectra.axis
+        unit = stated_unit(self.unit)
         kept = np.zeros(len(axis), bool)
         for band in self._bands():
             converts = unit and spectra.unit
@@ -53,7 +54,8 @@ class Bands(Step):
 
 def _misplaced(band: np.ndarray, unit: str | None, spectra: Spectra, is_narrow: bool) -> InputError:
     problem = f"holds fewer than {MIN_POINTS} points of" if is_narrow else "lies mostly outside"
-    axis, fix = span(spectra.axis, spectra.unit), "Choose a band inside it"
+    axis = span(spectra.axis, spectra.unit)
+    fix = "Choose a band inside it"
     if unit and spectra.unit is None:
         fix += ", or state its unit with --unit so that the band can be converted"
     return InputError(f"The band {span(band, unit)} {problem} the axis, {axis}. {fix}.")

@@ -78,7 +78,9 @@ def _on_one_axis(parts: Sequence[Spectra], notes: list[str]) -> tuple[np.ndarray
     main = parts[groups[0][0]]
     starts = np.cumsum([0, *map(len, parts)])
     check_size(starts[-1], len(main.axis), "All spectra together")
-    axis, narrowest, most_lost = main.axis, main, 0
+    axis = main.axis
+    narrowest = main
+    most_lost = 0
     for group in groups[1:]:
         other = parts[group[0]]
         inside = covered(other.axis, axis)
@@ -88,7 +90,8 @@ def _on_one_axis(parts: Sequence[Spectra], notes: list[str]) -> tuple[np.ndarray
                 f"other spectra ({span(axis, main.unit)}). Read them apart."
             )
         if (lost := len(axis) - int(inside.sum())) > most_lost:
-            narrowest, most_lost = other, lost
+            narrowest = other
+            most_lost = lost
         axis = axis[inside]
     values = np.empty((starts[-1], len(axis)))
     for group in groups:

@@ -99,7 +99,8 @@ def keyed_rows(
     columns = columns.reset_index(drop=True)
     if len(set(keys)) < len(keys):
         distinct = ~pd.concat([pd.Series(keys), columns], axis=1, ignore_index=True).duplicated()
-        keys, columns = keys[distinct.to_numpy()], columns[distinct].reset_index(drop=True)
+        keys = keys[distinct.to_numpy()]
+        columns = columns[distinct].reset_index(drop=True)
     if repeated := [key for key, times in Counter(keys).items() if times > 1]:
         raise InputError(
             f"The sheet has different rows for the same ID: {listing(repeated)}. "

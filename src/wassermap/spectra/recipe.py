@@ -60,7 +60,8 @@ class Recipe(Step):
         if snv and msc:
             raise InputError("SNV and MSC correct the same thing. Choose one.")
         filters = (derivative, window, order) != (None, None, None)
-        window, order = 9 if window is None else window, 2 if order is None else order
+        window = 9 if window is None else window
+        order = 2 if order is None else order
         steps = [
             _parse_bands(bands) if bands else None,
             Absorbance() if absorbance else None,
@@ -84,7 +85,8 @@ class Recipe(Step):
         self.steps_ = [clone(step) for step in self._steps()]
         for step in self.steps_:
             spectra = step.fit_transform(spectra)
-        self.output_axis_, self.output_unit_ = spectra.axis, spectra.unit
+        self.output_axis_ = spectra.axis
+        self.output_unit_ = spectra.unit
         return spectra
 
     def _aligned(self, spectra: Spectra) -> Spectra:
@@ -104,7 +106,8 @@ class Recipe(Step):
 
 
 def _parse_bands(texts: Sequence[str]) -> Bands:
-    limits, units = [], set()
+    limits = []
+    units = set()
     for text in [texts] if isinstance(texts, str) else texts:
         if not (match := _BAND.fullmatch(text)):
             raise InputError(f"'{text}' is not a band. Write it like 1100-2400 or 4140-7500cm-1.")

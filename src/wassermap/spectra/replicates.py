@@ -49,7 +49,8 @@ def check_not_ungrouped(ids: np.ndarray) -> None:
         return
     for mark in SCAN_MARKS:
         parts = [name.rpartition(mark) for name in ids if mark in name]
-        lots, endings = {part[0] for part in parts}, {part[2] for part in parts}
+        lots = {part[0] for part in parts}
+        endings = {part[2] for part in parts}
         is_usual = len(parts) >= max(0.9 * len(ids), 1.5 * len(lots))
         if is_usual and len(lots) > len(endings) and len(endings) <= _MAX_SIBLINGS:
             raise InputError(
@@ -63,7 +64,8 @@ def check_not_ungrouped(ids: np.ndarray) -> None:
 def groups_of(ids: np.ndarray) -> list[np.ndarray]:
     """The rows of each ID, in order of first appearance."""
     codes, _ = pd.factorize(ids)
-    rows, ends = np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)).tolist()
+    rows = np.argsort(codes, kind="stable")
+    ends = np.cumsum(np.bincount(codes)).tolist()
     return [rows[start:stop] for start, stop in pairwise([0, *ends])]
 
 
@@ -71,7 +73,8 @@ def _batches(groups: list[np.ndarray], width: int) -> Iterator[tuple[np.ndarray,
     """The positions of some groups of one size, and their rows as a matrix."""
     sizes = np.array([len(rows) for rows in groups])
     for size in np.unique(sizes):
-        alike, step = np.flatnonzero(sizes == size), max(1, VALUES_IN_CACHE // (size * width))
+        alike = np.flatnonzero(sizes == size)
+        step = max(1, VALUES_IN_CACHE // (size * width))
         for start in range(0, len(alike), step):
             lots = alike[start : start + step]
             yield lots, np.array([groups[lot] for lot in lots])
@@ -88,7 +91,8 @@ def disagreement(values: np.ndarray, ids: np.ndarray) -> np.ndarray:
     for _, rows in _batches(groups_of(ids), values.shape[1]):
         if (size := rows.shape[1]) == 1:
             continue
-        scans, siblings = values[rows], np.arange(0, size, -(-size // _MAX_SIBLINGS))
+        scans = values[rows]
+        siblings = np.arange(0, size, -(-size // _MAX_SIBLINGS))
         gaps = (scans - scans[:, j, None] for j in siblings)
         distances = np.sqrt(np.stack([np.vecdot(gap, gap) for gap in gaps], axis=2))
         # A sibling's distance from itself is 0, and so comes first.
@@ -126,7 +130,8 @@ def merge_metadata(meta: pd.DataFrame, ids: np.ndarray) -> tuple[pd.DataFrame, l
     """
     codes = pd.factorize(ids)[0]
     first = np.unique(codes, return_index=True)[1]
-    merged, differing = meta.iloc[first].reset_index(drop=True), []
+    merged = meta.iloc[first].reset_index(drop=True)
+    differing = []
     for name, column in meta.items():
         cells = pd.factorize(column)[0]
         if (cells == cells[first][codes]).all():

@@ -66,7 +66,8 @@ class Spectra:
         unmatched: Unmatched | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        values, axis = np.atleast_2d(_own(values, "values")), _own(axis, "axis")
+        values = np.atleast_2d(_own(values, "values"))
+        axis = _own(axis, "axis")
         ids = numbered(len(values)) if ids is None else text_ids(ids)
         meta = None if meta is None else pd.DataFrame(meta).reset_index(drop=True)
         spread = None if spread is None else _own(spread, "spread").reshape(values.shape)
@@ -75,7 +76,8 @@ class Spectra:
             raise InputError("The axis has a missing or infinite point.")
         if not (np.diff(axis) > 0).all():
             order = np.argsort(axis)
-            values, axis = values.take(order, axis=1), axis[order]
+            values = values.take(order, axis=1)
+            axis = axis[order]
             spread = None if spread is None else spread.take(order, axis=1)
         _check_values(values, axis, ids)
         self.__setstate__(
@@ -109,7 +111,8 @@ class Spectra:
     ) -> "Spectra":
         """One spectrum a row. Columns named by numbers are the axis; the rest is metadata."""
         if names_axis(str(frame.index.name)):
-            frame, unit = frame.T, unit or unit_in(str(frame.index.name))
+            unit = unit or unit_in(str(frame.index.name))
+            frame = frame.T
         ids, frame = split_ids(frame, id_column)
         run = find_axis([str(name) for name in frame.columns], _float_or_nan, "The DataFrame")
         if run is None:

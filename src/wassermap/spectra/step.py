@@ -73,7 +73,9 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         return step
 
     def _learn(self, spectra: Spectra) -> Spectra | None:
-        self.n_features_in_, self.axis_, self.unit_ = len(spectra.axis), spectra.axis, spectra.unit
+        self.n_features_in_ = len(spectra.axis)
+        self.axis_ = spectra.axis
+        self.unit_ = spectra.unit
         return self._fit(spectra)
 
     def _fit(self, spectra: Spectra) -> Spectra | None:

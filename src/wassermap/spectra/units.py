@@ -114,7 +114,8 @@ def with_scale(quantity: str | None, values: np.ndarray) -> str | None:
 def check_one_scale(values: np.ndarray, ids: np.ndarray) -> None:
     """Refuse spectra that fall into two camps: some like percentages, the rest far lower."""
     levels = _levels(values)
-    low, percent = (levels > 0) & (levels < 4), (levels > 10) & (levels < 130)
+    low = (levels > 0) & (levels < 4)
+    percent = (levels > 10) & (levels < 130)
     if not (low.any() and percent.any() and (low | percent).all()):
         return
     if levels[percent].min() > 8 * levels[low].max():

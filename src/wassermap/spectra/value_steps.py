@@ -88,7 +88,8 @@ class SavitzkyGolay(Step):
                 )
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        weights, half = self._weights(), self.window // 2
+        weights = self._weights()
+        half = self.window // 2
         values = np.empty(spectra.shape)
         step = max(1, VALUES_IN_CACHE // len(spectra.axis))
         for start in range(0, len(values), step):
@@ -96,7 +97,9 @@ class SavitzkyGolay(Step):
             rows = spectra.values[start : start + step].ravel()
             values[start : start + step].reshape(-1)[:] = np.correlate(rows, weights[half], "same")
         for part in segments(spectra.axis):
-            points, given, own = spectra.axis[part], spectra.values[:, part], values[:, part]
+            points = spectra.axis[part]
+            given = spectra.values[:, part]
+            own = values[:, part]
             own[:, :half] = given[:, : self.window] @ weights[:half].T
             own[:, len(points) - half :] = given[:, -self.window :] @ weights[half + 1 :].T
             own /= ((points[-1] - points[0]) / (len(points) - 1)) ** self.derivative

@@ -32,7 +32,8 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         places = _matrix_places(file)
         for place in "obs", "var":
             _check_frame(file[place], path)
-        obs, variables = pd.DataFrame(read(file["obs"])), pd.DataFrame(read(file["var"])).index
+        obs = pd.DataFrame(read(file["obs"]))
+        variables = pd.DataFrame(read(file["var"])).index
         by_name = features or options.dropped.among(variables)
         usual = "X" if by_name else usual_representation(len(variables), file.get("obsm", ()))
         names = list(places)
@@ -42,7 +43,8 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         is_obsm = places[name].startswith("obsm/")
 
     if isinstance(values, pd.DataFrame):
-        values, variables = values.infer_objects().to_numpy(), values.columns
+        variables = values.columns
+        values = values.infer_objects().to_numpy()
     elif is_obsm:
         values = values if sparse.issparse(values) else values.reshape(len(values), -1)
         variables = [f"{name}[{column}]" for column in range(values.shape[1])]
@@ -54,7 +56,8 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
     dropped = options.dropped.among(titles)
     if features or dropped:
         chosen = _chosen(titles, features, dropped, str(path))
-        values, titles = values[:, chosen], [titles[column] for column in chosen]
+        values = values[:, chosen]
+        titles = [titles[column] for column in chosen]
     if sparse.issparse(values) and values.shape[0] * values.shape[1] <= _MOST_DENSIFIED:
         values = values.toarray()
 
@@ -120,7 +123,8 @@ def _split_obs(
     obs: pd.DataFrame, id_column: str | None, source: str
 ) -> tuple[np.ndarray, str, pd.DataFrame]:
     """The IDs, their name, and the other columns in the plain types that a table would give."""
-    ids, id_name = obs.index, str(obs.index.name or "id")
+    ids = obs.index
+    id_name = str(obs.index.name or "id")
     meta = pd.DataFrame(
         {str(name): pd.Series(np.asarray(column)) for name, column in obs.items()},
         index=range(len(obs)),

@@ -140,7 +140,8 @@ def _spectrum(block: _Block, name: str, path: Path) -> Spectra:
 
 
 def _points(block: _Block) -> tuple[np.ndarray, np.ndarray]:
-    n_points, x_factor = int(block.number("NPOINTS")), block.number("XFACTOR", 1.0)
+    n_points = int(block.number("NPOINTS"))
+    x_factor = block.number("XFACTOR", 1.0)
     is_series = block.form == "(X++(Y..Y))"
     if is_series:
         values, starts = decode_series(block.data, n_points)
@@ -171,7 +172,8 @@ def _check_x(starts: np.ndarray, axis: np.ndarray, x_factor: float) -> None:
 def _first_y_notes(block: _Block, values: np.ndarray, name: str) -> list[str]:
     """Published files get FIRSTY wrong while their data are right, so this is no error."""
     try:
-        declared, resolution = block.number("FIRSTY"), block.number("YFACTOR", 0.0)
+        declared = block.number("FIRSTY")
+        resolution = block.number("YFACTOR", 0.0)
     except InputError:
         return []
     decimals = len(block.labels["FIRSTY"].partition(".")[2])

@@ -80,16 +80,20 @@ def decode_series(lines: Sequence[Line], n_points: int) -> tuple[np.ndarray, np.
 
 def _expand(tokens: list[tuple[str, float]], values: list[float], most: int, number: int) -> bool:
     """Append a line's values. True if it ends on a difference, which the next line checks."""
-    step, in_differences, previous = 0.0, False, ""
+    step = 0.0
+    in_differences = False
+    previous = ""
     for kind, amount in tokens:
         added = amount - 1 if kind == "repeat" else 1
         if len(values) + added > most:
             raise InputError(f"line {number} goes past the {most:,} points of NPOINTS")
         if kind == "value":
-            step, in_differences = 0.0, False
+            step = 0.0
+            in_differences = False
             values.append(amount)
         elif kind == "difference":
-            step, in_differences = amount, True
+            step = amount
+            in_differences = True
             values.append(values[-1] + step)
         elif previous == "repeat" or not amount.is_integer():
             raise InputError(f"line {number} has a count of repeats that makes no sense")

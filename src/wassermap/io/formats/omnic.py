@@ -15,8 +15,10 @@ from wassermap.spectra.axis import check_size
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, unit_in
 
-_DIRECTORY, _ENTRY = 304, struct.Struct("<BxII6x")
-_AXIS_BLOCK, _VALUES_BLOCK = 2, 3
+_DIRECTORY = 304
+_ENTRY = struct.Struct("<BxII6x")
+_AXIS_BLOCK = 2
+_VALUES_BLOCK = 3
 # The library reads a text after each axis block until it meets a zero byte, past the end of the
 # file if need be. Padding gives it one.
 _PADDING = bytes(512)
@@ -56,7 +58,8 @@ def _check_directory(data: bytes, path: Path) -> None:
     if not data.startswith(b"Spectral Data File"):
         raise InputError(f"{path} is not an OMNIC spectrum. Export it as text or JCAMP-DX.")
     (n_entries,) = struct.unpack_from("<H", data, 294)
-    n_points, n_values = [], []
+    n_points = []
+    n_values = []
     position = 0
     while True:
         kind, start, size = _ENTRY.unpack_from(data, _DIRECTORY + position * _ENTRY.size)

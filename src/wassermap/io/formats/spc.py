@@ -13,8 +13,10 @@ from wassermap.spectra.axis import check_size
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, unit_in
 
-_HEADER_BYTES, _SUBHEADER_BYTES = 512, 32
-_SHORT_Y, _OWN_AXES = 0x01, 0x40
+_HEADER_BYTES = 512
+_SUBHEADER_BYTES = 32
+_SHORT_Y = 0x01
+_OWN_AXES = 0x40
 
 
 def read_spc(path: Path, options: ReadOptions) -> list[Spectra]:
@@ -27,7 +29,8 @@ def read_spc(path: Path, options: ReadOptions) -> list[Spectra]:
     is_unstated = file.x_unit in ("Arbitrary", "No Units")
     unit = None if is_unstated else unit_in(file.x_unit) or file.x_unit
     quantity = None if file.y_unit == "Arbitrary Intensity" else quantity_in(file.y_unit)
-    ids, title = scan_ids(path, len(file)), file.header["comment"]
+    ids = scan_ids(path, len(file))
+    title = file.header["comment"]
     if file.has_shared_x:
         parts = [(np.array([scan.y for scan in file]), file[0].x, ids)]
     else:

@@ -12,7 +12,8 @@ _ACL = "system.posix_acl_access"
 _HEADER = struct.pack("<I", 2)
 _ENTRY = struct.Struct("<HHI")
 _NO_ID = 2**32 - 1
-_USER, _GROUP = 2, 8
+_USER = 2
+_GROUP = 8
 _OWNER, _OWN_GROUP, _MASK, _OTHERS = ((tag, _NO_ID) for tag in (1, 4, 16, 32))
 
 

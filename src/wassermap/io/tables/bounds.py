@@ -41,11 +41,13 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     stop = _end_of_data(grid, start, profile)
     if stop < len(grid):
         notes.append(f"Skipped the totals or remarks from row {grid.row_numbers[stop]} on.")
-    lines, row_numbers = grid.lines[start:stop], grid.row_numbers[start:stop]
+    lines = grid.lines[start:stop]
+    row_numbers = grid.row_numbers[start:stop]
     if header is not None and grid.lines[header] in lines:
         notes.append("Skipped repeats of the header row.")
         is_data = [line != grid.lines[header] for line in lines]
-        lines, row_numbers = list(compress(lines, is_data)), list(compress(row_numbers, is_data))
+        lines = list(compress(lines, is_data))
+        row_numbers = list(compress(row_numbers, is_data))
     if not lines:
         raise InputError(f"{grid.source}: the table has column names but no rows of data.")
     body = replace(grid, lines=lines, row_numbers=row_numbers)
@@ -115,7 +117,8 @@ def _make_rectangular(body: Grid, n_columns: int) -> None:
     """Pad short rows. A long row is an error, as its values may be in the wrong columns."""
     extras = body.widths() - n_columns
     for position in extras.nonzero()[0].tolist():
-        line, extra = body.lines[position], int(extras[position])
+        line = body.lines[position]
+        extra = int(extras[position])
         if extra < 0:
             body.lines[position] = line + body.separator * -extra
         else:

@@ -42,7 +42,8 @@ def stated_id(table: Table, name: str) -> int:
 
 def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
-    body, needed = table.body, max(columns, default=0) + 1
+    body = table.body
+    needed = max(columns, default=0) + 1
     rows = [body.lines[k].split(body.separator, needed) for k in spread(len(table), 30)]
     return [j for j in columns if _is_numeric(body.cleaned([row[j] for row in rows]), table, j)]
 

@@ -57,7 +57,8 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
 
     def following() -> Iterator[str]:
         for k in positions:
-            line, lines[k] = lines[k], ""
+            line = lines[k]
+            lines[k] = ""
             yield line
 
     for k in positions:
@@ -82,7 +83,8 @@ def _check_expected_size(path: Path, options: ReadOptions) -> None:
 
 def _unquoted(line: str, following: Iterator[str], separator: str, grid: Grid, number: int) -> str:
     """The row in the grid's form. A quoted cell may take in the following lines."""
-    head, tail = line.strip(" "), ""
+    head = line.strip(" ")
+    tail = ""
     if line.count('"') % 2 == 0 and not grid.split_at_spaces:
         # Usually only the IDs are quoted, and the numbers after them need no parsing here.
         cut = line.find(separator, line.rindex('"'))

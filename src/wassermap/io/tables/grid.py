@@ -11,7 +11,8 @@ import numpy as np
 from wassermap.io.tables.numbers import is_number
 
 # Stand-ins for a separator and for a line break inside a cell.
-INNER_SEPARATOR, _INNER_BREAK = "\x1f", "\x1e"
+INNER_SEPARATOR = "\x1f"
+_INNER_BREAK = "\x1e"
 _DEBRIS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1d\u200b\ufeff]|^'(?=[=+@-])")
 
 

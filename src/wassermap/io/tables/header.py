@@ -52,7 +52,8 @@ class Profile:
         half = max(counts) / 2
         rows = [row for row, n in zip(sample, counts, strict=True) if n > half]
         if len(rows) < 2 and not counts[-1]:  # a table of text, at most with a number in its title
-            rows, numeric = sample[len(sample) // 2 :], []
+            rows = sample[len(sample) // 2 :]
+            numeric = []
         else:
             hits = Counter(chain.from_iterable(own for own in places if len(own) > half))
             numeric = sorted(j for j, n in hits.items() if n >= len(rows) / 2)
@@ -98,7 +99,8 @@ def find_header(grid: Grid, profile: Profile, stated: bool | None) -> tuple[int 
         row = []
     start = len(above) if row else 0
     while start and _is_gappy_data(above[-1], profile):
-        row, start = above.pop(), start - 1
+        row = above.pop()
+        start = start - 1
     if stated is False:
         return None, start
 
@@ -132,7 +134,8 @@ def _is_gappy_data(row: list[str], profile: Profile) -> bool:
 
 def _name_count(above: list[list[str]], k: int, profile: Profile, split_at_spaces: bool) -> int:
     """How many columns this row could name: none if it is a comment, a setting or a sentence."""
-    row, is_last = above[k], k == len(above) - 1
+    row = above[k]
+    is_last = k == len(above) - 1
     corner = profile.corner(row)
     if corner.endswith((":", "=")) or (corner.startswith("#") and len(corner) > 1 and not is_last):
         return 0
@@ -157,7 +160,8 @@ def _best_header(complete: list[int], above: list[list[str]], profile: Profile) 
 
 def _has_names(row: list[str], below: list[list[str]], profile: Profile, looks: _Looks) -> bool:
     """Whether a row of mostly numbers names its columns, as "id,year,950,952" does."""
-    corner, cells = profile.corner(row), profile.numeric_cells(row)
+    corner = profile.corner(row)
+    cells = profile.numeric_cells(row)
     if names_id(corner) or names_axis(corner):
         return True
     is_whole = all(cell.isdecimal() for cell in cells if is_number(cell))

@@ -102,7 +102,8 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     names = table.rows(slice(200)).text(axis_column) if len(columns) > 2 else []
     is_point = (not is_word(name) or re.search(r"\d{3}|^inf$", name, re.I) for name in names)
     top = next(compress(count(), is_point), 0)
-    above, table = table.rows(slice(top)), table.rows(slice(top, None))
+    above = table.rows(slice(top))
+    table = table.rows(slice(top, None))
     axis = _read_axis(table, axis_column)
     notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
     counts_rows = axis_column != columns[0] and is_counting(_points(table, columns[0]))

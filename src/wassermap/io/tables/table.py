@@ -85,7 +85,8 @@ class Table:
         return self._texts[column]
 
     def _load_text(self, start: int, stop: int) -> None:
-        separator, after = self.body.separator, len(self.names) - start
+        separator = self.body.separator
+        after = len(self.names) - start
         # One flat list: a list for each row would keep the garbage collector busy.
         if stop < after:
             rows = (line.split(separator, stop)[start:stop] for line in self.body.lines)
@@ -135,7 +136,8 @@ class Table:
 
     def _cut(self, lines: list[str], columns: Sequence[int]) -> str:
         """The cells of these columns, row after row, as one text."""
-        separator, before = self.body.separator, columns[0]
+        separator = self.body.separator
+        before = columns[0]
         after = len(self.names) - before - len(columns)
         if list(columns) != list(range(before, before + len(columns))):
             pick = itemgetter(*columns)

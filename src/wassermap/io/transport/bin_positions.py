@@ -23,19 +23,23 @@ class Ground(NamedTuple):
 def read_ground(samples: Samples, shape: str | None, cost: Path | None, p: float | None) -> Ground:
     """The bins are pixels of `shape`, or as far apart as `cost` says, or else on a line."""
     _check_weights(samples)
-    size, p = len(samples.features), 1.0 if p is None else p
+    size = len(samples.features)
+    p = 1.0 if p is None else p
     if shape is not None and cost is not None:
         raise InputError("Give --shape or --cost, not both.")
     if cost is not None:
-        given, where = {"cost": read_costs(cost, (size, size))}, f"as far apart as {cost} says"
+        given = {"cost": read_costs(cost, (size, size))}
+        where = f"as far apart as {cost} says"
     elif shape is not None:
         sides = _sides(shape, size, samples.source)
         given = {"positions": grid_positions(sides)}
         where = f"the pixels of {' x '.join(map(str, sides))} images"
     elif samples.axis is not None:
-        given, where = {"positions": samples.axis}, "the points of the axis"
+        given = {"positions": samples.axis}
+        where = "the points of the axis"
     else:
-        given, where = {}, "on a line, one apart; for images, give --shape"
+        given = {}
+        where = "on a line, one apart; for images, give --shape"
     return Ground(given | {"p": p}, f"Wasserstein distance with p = {p:g}. The bins are {where}.")
 
 

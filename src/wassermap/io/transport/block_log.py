@@ -26,7 +26,8 @@ class OtherJobError(Exception):
 class BlockLog:
     def __init__(self, file: IO[bytes], job: Job) -> None:
         """`file` is open for reading and appending."""
-        self._file, self._job = file, job
+        self._file = file
+        self._job = job
         self._offsets = np.zeros(job.grid, np.int64)  # zero where a block is missing
         self.count = self.entries = 0  # of the finished blocks
         header = _FORMAT + job.fingerprint()
@@ -58,7 +59,8 @@ class BlockLog:
         n, m = self._shape(block)
         self._offsets[block] = self._end + _HEAD.size
         self._end += _HEAD.size + n * m * ENTRY.itemsize
-        self.count, self.entries = self.count + 1, self.entries + n * m
+        self.count = self.count + 1
+        self.entries = self.entries + n * m
 
     def _shape(self, block: Block) -> tuple[int, int]:
         rows, columns = self._job.place(block)

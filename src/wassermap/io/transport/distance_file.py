@@ -22,9 +22,12 @@ from wassermap.spectra.wording import count
 from wassermap.transport.pairwise.job import Block, Job
 
 ENDINGS = (".npy", ".csv", ".tsv")
-MOST_SAMPLES, MOST_IN_A_TABLE = 200_000, 5000
+MOST_SAMPLES = 200_000
+MOST_IN_A_TABLE = 5000
 _TEXT_BYTES = 25  # of a number, at most
-_BLOCKS, _LOCK, _RESULT = "blocks.log", "blocks.lock", "assembled"
+_BLOCKS = "blocks.log"
+_LOCK = "blocks.lock"
+_RESULT = "assembled"
 
 
 def work_folder(path: Path) -> Path:
@@ -49,7 +52,9 @@ class DistanceFile:
     """A file in the making, with the blocks that earlier runs have left for it."""
 
     def __init__(self, path: Path, job: Job, log: BlockLog) -> None:
-        self._path, self._job, self._log = path, job, log
+        self._path = path
+        self._job = job
+        self._log = log
         self._is_array = path.suffix.lower() == ".npy"
 
     def summary(self) -> str:
@@ -70,14 +75,18 @@ class DistanceFile:
             )
 
     def compute(self, n_jobs: int | None, report: Report) -> None:
-        log, total, start, before = self._log, self._job.entry_count, 0.0, 0
+        log = self._log
+        total = self._job.entry_count
+        start = 0.0
+        before = 0
 
         def keep(block: Block, distances: Floats) -> None:
             nonlocal start, before
             log.add(block, distances)
             doing = f"{log.count:,} of {self._job.block_count:,} blocks"
             if not before:  # the first block's time may be mostly the compiler's
-                start, before = time.monotonic(), log.entries
+                start = time.monotonic()
+                before = log.entries
             elif (spent := time.monotonic() - start) > 1 and log.entries < total:
                 doing += (
                     f", {_duration(spent * (total - log.entries) / (log.entries - before))} left"

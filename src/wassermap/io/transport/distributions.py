@@ -50,27 +50,32 @@ def read_distribution(
     with dropping(options.get("drop"), path) as drop:
         drop.check_spares(weights, "the column of weights")
         samples = _read_numbers(path, options | {"drop": drop})
-    names, values = list(samples.features), samples.dense_values().astype(float)
+    names = list(samples.features)
+    values = samples.dense_values().astype(float)
     if weights is None and not points:
         columns = [*names, *samples.meta.columns]
         weights = next((name for name in columns if name.casefold() in _WEIGHT_NAMES), None)
     if weights is not None:
         column = find_name(weights, names, "column of numbers", samples.source)
-        masses, name = values[:, column], names.pop(column)
+        masses = values[:, column]
+        name = names.pop(column)
         if not names:
             return _histogram(samples, masses)
-        values, weighted = np.delete(values, column, axis=1), f"weighted by '{name}'"
+        values = np.delete(values, column, axis=1)
+        weighted = f"weighted by '{name}'"
     elif 1 in values.shape and not points:
         return _histogram(samples, values.ravel())
     else:
-        masses, weighted = np.full(len(values), 1 / len(values)), "of equal weight"
+        masses = np.full(len(values), 1 / len(values))
+        weighted = "of equal weight"
     description = f"{count(len(values), 'point')} {weighted}, at {listing(names)}"
     return Distribution(samples.source, values, masses, samples.ids, tuple(names), description)
 
 
 def _read_numbers(path: Path, options: dict[str, Any]) -> Samples:
     """As for a map, but a column that counts 0, 1, 2... stays: it may be positions or weights."""
-    kind, settings = format_of(path), ReadOptions(**options)
+    kind = format_of(path)
+    settings = ReadOptions(**options)
     if kind not in TABLE_FORMATS or settings.layout == "columns":
         return read_samples(path, **options)
     with reading(path, kind):
@@ -88,7 +93,8 @@ def _read_numbers(path: Path, options: dict[str, Any]) -> Samples:
 
 def _check_no_bin_is_lost(table: Table) -> None:
     """In a lone column, an empty cell looks like an empty line, a bad first one like a header."""
-    rows, name = list(table.body.row_numbers), table.names[table.columns[0]]
+    rows = list(table.body.row_numbers)
+    name = table.names[table.columns[0]]
     if table.has_header and not table.preamble:
         rows.insert(0, 1)
     gaps = np.diff(rows)
@@ -196,6 +202,8 @@ def plan_table(result: Transport, a: Distribution, b: Distribution, reg: float) 
     masses = plan[sources, targets]
     if not reg:
         is_real = masses > 1e-12 * np.minimum(a.weights[sources], b.weights[targets])
-        sources, targets, masses = sources[is_real], targets[is_real], masses[is_real]
+        sources = sources[is_real]
+        targets = targets[is_real]
+        masses = masses[is_real]
     masses = np.array([float(f"{mass:.12g}") for mass in masses.tolist()])
     return pd.DataFrame({"source": a.ids[sources], "target": b.ids[targets], "mass": masses})

@@ -28,8 +28,11 @@ from wassermap.runtime.process import single_blas_thread
 from wassermap.spectra.recipe import Recipe
 from wassermap.spectra.wording import count, find_name
 
-FEWEST_LOTS, MOST_LOTS, MOST_PROPERTIES = 10, 200_000, 200
-_FOLDS, _MOST_HELD_OUT = 5, 300
+FEWEST_LOTS = 10
+MOST_LOTS = 200_000
+MOST_PROPERTIES = 200
+_FOLDS = 5
+_MOST_HELD_OUT = 300
 
 
 @dataclass(frozen=True)
@@ -124,10 +127,12 @@ def check_lot_count(n_lots: int) -> None:
 def fit_library(
     lots: Lots, settings: Settings, recipe: Recipe, report: Report
 ) -> tuple[Fit, Placed]:
-    groups, repeats = lots.groups(), lots.repeated_scans()
+    groups = lots.groups()
+    repeats = lots.repeated_scans()
     n_distinct = int(groups.max()) + 1
     check_lot_count(n_distinct)
-    chemistry, classes = lots.chemistry(settings.properties), lots.classes(settings.label)
+    chemistry = lots.chemistry(settings.properties)
+    classes = lots.classes(settings.label)
     answers, sds = _answers(chemistry, classes, settings)
     options = choices(n_distinct, bool(sds))
 
@@ -138,7 +143,10 @@ def fit_library(
     recipe = clone(recipe)
     whole = fitter_of(recipe.fit_transform(lots.spectra).values, slice(None))
     outline = Outline.fit(whole.components, whole.sample)
-    folds, held_rows, of_means, of_scans = [], [], [], [np.empty((0, 2))]
+    folds = []
+    held_rows = []
+    of_means = []
+    of_scans = [np.empty((0, 2))]
     for number, (fitted, held) in enumerate(_folds(groups, answers)):
         report("Testing on held-out lots", number / (_FOLDS + 1))
         own_recipe = clone(recipe)
@@ -154,13 +162,16 @@ def fit_library(
         del fitter  # or two folds' spectra would be in memory at once
 
     report("Fitting", _FOLDS / (_FOLDS + 1))
-    choice, backtest = untested_choice(settings.space, n_distinct), Backtest.untested()
+    choice = untested_choice(settings.space, n_distinct)
+    backtest = Backtest.untested()
     if folds:
         choice, backtest = Judge(folds, sds, settings.label).decide(settings.space, choice)
-    space, completed = whole.fit(choice), whole.completed if sds else chemistry
+    space = whole.fit(choice)
+    completed = whole.completed if sds else chemistry
     points = space.place(whole.features, completed)
     scans = points[:0] if repeats is None else space.place(recipe.transform(repeats).values)
-    usual_scans, statistics = float(np.median(lots.n_scans)), np.vstack(of_means)
+    usual_scans = float(np.median(lots.n_scans))
+    statistics = np.vstack(of_means)
     is_odd = (statistics > 2 * far_out(statistics)).any(axis=1)
     fit = Fit(
         recipe,

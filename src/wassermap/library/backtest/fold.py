@@ -8,7 +8,8 @@ import numpy as np
 from wassermap.library.models.projection import squared_distances
 from wassermap.library.models.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, Fitter
 
-RANDOM, AVERAGE = Choice("random"), Choice("average")
+RANDOM = Choice("random")
+AVERAGE = Choice("average")
 _MOST_HIDDEN_SETS = 5
 
 Losses = dict[Choice, np.ndarray]  # for each held-out lot and property; NaN where not measured
@@ -34,7 +35,8 @@ class Trial:
         n_sets = min(n_properties, _MOST_HIDDEN_SETS) if n_properties > 1 else 0
         hidden_sets = [tuple(range(first, n_properties, n_sets)) for first in range(n_sets)]
         predicted = self.fitter.model.complete(self.queries) if n_properties else None
-        losses, hidden_losses = self._baselines(), {}
+        losses = self._baselines()
+        hidden_losses = {}
         for choice in choices:
             losses[choice] = self._losses(self._distances(choice, (), predicted))
             hidden_losses[choice] = losses[choice].copy()
@@ -59,10 +61,12 @@ class Trial:
 
     def _losses(self, distances: np.ndarray) -> np.ndarray:
         """Each property is scored on the nearest lot for which it was measured."""
-        nearest, found = distances.argmin(axis=1), np.full(self.truth.shape, np.nan)
+        nearest = distances.argmin(axis=1)
+        found = np.full(self.truth.shape, np.nan)
         for j, column in enumerate(self.known.T):
             found[:, j] = column[nearest]
-            lacking, measured = np.isnan(found[:, j]), np.isfinite(column)
+            lacking = np.isnan(found[:, j])
+            measured = np.isfinite(column)
             if lacking.any() and measured.any():
                 found[lacking, j] = column[measured][distances[lacking][:, measured].argmin(axis=1)]
         squared = (found - self.truth) ** 2
@@ -72,7 +76,8 @@ class Trial:
         """What is reached without a spectrum: by any lot, and by the most ordinary one."""
         known = np.ma.masked_invalid(self.known)
         if self.has_chemistry:
-            mean, variance = known.mean(axis=0).filled(np.nan), known.var(axis=0).filled(np.nan)
+            mean = known.mean(axis=0).filled(np.nan)
+            variance = known.var(axis=0).filled(np.nan)
             random = (self.truth - mean) ** 2 + variance
             oddness = ((known - mean) ** 2).filled(0).sum(axis=1)
         else:

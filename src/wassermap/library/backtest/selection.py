@@ -70,7 +70,8 @@ class Judge:
             for part in zip(*folds, strict=True)
         )
         self._fold = np.repeat(np.arange(len(folds)), [len(fold[0][RANDOM]) for fold in folds])
-        self._sds, self._label = sds, label
+        self._sds = sds
+        self._label = label
         n = len(self._fold)
         self._resamples = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
         self._everyone = np.ones(n)
@@ -83,7 +84,8 @@ class Judge:
             # Chemistry that cannot be predicted would rank the most ordinary lots first.
             options = [choice for choice in options if choice.space != "chemistry"]
             options = options if self._has_skill(options) else [fallback]
-        chosen, losses = self._best(options, self._everyone), self._unbiased(options, self._losses)
+        chosen = self._best(options, self._everyone)
+        losses = self._unbiased(options, self._losses)
         rows = []
         for name in SPACES:
             if own := [choice for choice in everything if choice.space == name]:
@@ -97,7 +99,8 @@ class Judge:
         table = pd.DataFrame(rows, columns=Backtest.untested().table.columns)
         each = np.sqrt(np.ma.masked_invalid(losses).mean(axis=0).filled(np.nan))
         errors = {name: float(sd * each[j]) for j, (name, sd) in enumerate(self._sds.items())}
-        (error, low, high), has_skill = self._summary(losses), self._has_skill(options)
+        error, low, high = self._summary(losses)
+        has_skill = self._has_skill(options)
         notes = self._notes(error, low, high, errors, has_skill)
         basis = "chemistry" if self._sds else "label"
         return chosen, Backtest(basis, table, error, low, high, errors, has_skill, notes)

@@ -43,8 +43,10 @@ class ChemistryModel:
     def fit(cls, features: np.ndarray, chemistry: np.ndarray) -> "ChemistryModel":
         workers = Workers()
         rows = _informative_rows(np.isfinite(chemistry))
-        features, values = features[rows], np.ma.masked_invalid(chemistry[rows])
-        mean, sd = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
+        features = features[rows]
+        values = np.ma.masked_invalid(chemistry[rows])
+        mean = values.mean(axis=0).filled(0)
+        sd = values.std(axis=0).filled(0)
         sd[sd == 0] = 1
         scaled = (chemistry[rows] - mean) / sd
         views = workers.map(
@@ -115,7 +117,8 @@ def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
     inverse = 1 / (spectrum.clip(0) + _RIDGES[:, None])
     duals = np.tensordot(inverse[:, None] * (values.T @ vectors), vectors.T, 1)
     residuals = duals / (inverse @ (vectors**2).T)[:, None]
-    best, columns = (residuals**2).sum(axis=2).argmin(axis=0), np.arange(values.shape[1])
+    best = (residuals**2).sum(axis=2).argmin(axis=0)
+    columns = np.arange(values.shape[1])
     return duals[best, columns].T, residuals[best, columns].T
 
 

@@ -15,7 +15,8 @@ from wassermap.library.models.projection import (
 from wassermap.spectra.replicates import groups_of
 
 _COVERAGE = 0.99  # the share of ordinary lots that each limit lets through
-_EXPLAINED, _MOST_COMPONENTS = 0.99, 15
+_EXPLAINED = 0.99
+_MOST_COMPONENTS = 15
 _BLOCK = 256
 
 
@@ -105,7 +106,8 @@ class Yardstick:
         cls, points: np.ndarray, groups: np.ndarray, repeats: np.ndarray, repeat_lots: np.ndarray
     ) -> "Yardstick":
         sample = spread_out(len(points), MOST_FITTED)
-        nearest, pairs = [], []
+        nearest = []
+        pairs = []
         for rows in np.array_split(sample, -(-len(sample) // _BLOCK)):
             squared = squared_distances(points[rows], points)
             squared[groups[rows, None] == groups] = np.inf

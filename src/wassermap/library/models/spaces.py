@@ -30,7 +30,8 @@ WHOLE_SPECTRA = ("correlation", "euclidean")
 _COUNTS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20)
 _WEIGHTS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3)
 _UNTESTED_COUNT = 5
-_MAP_DIMS, _PERPLEXITY = 6, 20.0
+_MAP_DIMS = 6
+_PERPLEXITY = 20.0
 
 
 class Choice(NamedTuple):
@@ -92,8 +93,10 @@ class MapSpace:
         from wassermap.maps.metrics.vectors import fit_metric
         from wassermap.maps.neighbours.cells import one_cell_each
 
-        metric, workers = fit_metric("euclidean", self.landmarks), Workers(None)
-        points, cells = metric.points(self.landmarks, workers), one_cell_each(len(self.landmarks))
+        metric = fit_metric("euclidean", self.landmarks)
+        workers = Workers(None)
+        points = metric.points(self.landmarks, workers)
+        cells = one_cell_each(len(self.landmarks))
         positions = np.ascontiguousarray(self.positions, np.float32)
         fitted = Landmarks(points, cells, positions, _PERPLEXITY, workers)
         queries = metric.points(self.spectrum.place(features), workers)
@@ -112,7 +115,8 @@ class Fitter:
     def __init__(
         self, features: np.ndarray, chemistry: np.ndarray, pooled: np.ndarray | None = None
     ) -> None:
-        self.features, self.chemistry = features, chemistry
+        self.features = features
+        self.chemistry = chemistry
         self._rows = spread_out(len(features), MOST_FITTED)
         self.sample = features[self._rows]
         self._pooled = None if pooled is None else pooled[self._rows]

@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-MOST_PARTS, CANDIDATES = 3, 30
+MOST_PARTS = 3
+CANDIDATES = 30
 _LEAST_SHARE = 0.05  # less is not worth weighing out
 _GAIN = 0.95  # a further lot must cut the distance by a twentieth
 
@@ -27,7 +28,9 @@ def best_blend(
     """
     gram = offsets @ offsets.T
     gram += np.eye(len(gram)) * (1e-10 * gram.max() or 1)  # for lots that lie on one line
-    least, rows, shares = np.inf, np.empty(0, int), np.empty(0)
+    least = np.inf
+    rows = np.empty(0, int)
+    shares = np.empty(0)
     for size in range(1, min(most, len(gram)) + 1):
         sets = _sets(len(gram), size)
         grams = gram[sets[:, :, None], sets[:, None, :]]
@@ -36,6 +39,8 @@ def best_blend(
         weights *= squared[:, None]
         squared[(weights < _LEAST_SHARE).any(axis=1) | ~is_allowed(sets, weights)] = np.inf
         if squared[best := squared.argmin()] < _GAIN**2 * least:
-            least, rows, shares = squared[best], sets[best], weights[best]
+            least = squared[best]
+            rows = sets[best]
+            shares = weights[best]
     order = np.argsort(-shares)
     return rows[order], shares[order]

@@ -31,7 +31,8 @@ class _Model:
         self._recipe = clone(recipe)
         features = self._recipe.fit_transform(lots).values
         self._components = principal_components(features)
-        self._scores, self._classes = self._components.place(features), classes
+        self._scores = self._components.place(features)
+        self._classes = classes
         self._classifier = make_classifier(method).fit(self._scores, classes, groups)
 
     def place(self, spectra: Spectra) -> np.ndarray:
@@ -70,7 +71,8 @@ class LotClassifier:
         if all_classes is None:
             raise InputError("The library has no classes. Build it with --label COLUMN.")
         rows = _rows_to_learn(all_classes, str(library.settings.label))
-        lots, classes = library.lots.spectra[rows], all_classes[rows]
+        lots = library.lots.spectra[rows]
+        classes = all_classes[rows]
         groups = library.lots.groups()[rows]
 
         def model_of(own: np.ndarray | slice) -> _Model:
@@ -78,7 +80,8 @@ class LotClassifier:
 
         folds = grouped_folds(groups, classes=classes)
         model, *models = fit_each(model_of, [slice(None), *(fitted for fitted, _ in folds)])
-        given, distances = classes.copy(), np.empty(len(rows))
+        given = classes.copy()
+        distances = np.empty(len(rows))
         for blind, (_, held) in zip(models, folds, strict=True):
             given[held], distances[held] = blind.predict(lots[held])
         names = sorted(set(classes))

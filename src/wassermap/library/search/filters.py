@@ -24,7 +24,8 @@ def filtered_columns(conditions: Sequence[str]) -> list[str]:
 
 def refusals(lots: Spectra, conditions: Sequence[str]) -> np.ndarray:
     """For each lot, the first condition that it fails in words, or "" if it meets them all."""
-    meta, reasons = lots.meta, np.full(len(lots), "", dtype=object)
+    meta = lots.meta
+    reasons = np.full(len(lots), "", dtype=object)
     if "id" not in map(str.casefold, meta.columns):
         meta["id"] = lots.ids
     for condition in conditions:
@@ -51,7 +52,8 @@ def refusals(lots: Spectra, conditions: Sequence[str]) -> np.ndarray:
 
 def _meets(column: pd.Series, sign: str, wanted: str, condition: str) -> np.ndarray:
     """A lot without a value meets no condition."""
-    is_numeric, words = column.dtype.kind in "if", pd.Series(texts(column), dtype=object)
+    is_numeric = column.dtype.kind in "if"
+    words = pd.Series(texts(column), dtype=object)
     if sign in _ORDERINGS:
         if re.fullmatch(_DATE, wanted) and not is_numeric:
             days = words.str.extract(f"^({_DATE})")[0].fillna("")

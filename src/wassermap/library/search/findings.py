@@ -12,7 +12,10 @@ from wassermap.library.storage import Contents
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.wording import count, listing
 
-CLOSE, TOO_FAR, OUTSIDE, NONE_LEFT = "close", "too far", "outside the library", "no lot qualifies"
+CLOSE = "close"
+TOO_FAR = "too far"
+OUTSIDE = "outside the library"
+NONE_LEFT = "no lot qualifies"
 Columns = list[tuple[str, Any]]
 
 
@@ -92,7 +95,8 @@ class Search:
 
     def hits(self) -> pd.DataFrame:
         """A row for each hit. A target for which no lot qualifies has one row, without an ID."""
-        yardstick, lots = self.library.fit.yardstick, self.library.lots
+        yardstick = self.library.fit.yardstick
+        lots = self.library.lots
         owner = np.repeat(range(len(self.findings)), [len(f.rows) or 1 for f in self.findings])
         rows = np.concatenate([f.rows if len(f.rows) else [-1] for f in self.findings])
         distance = np.concatenate([f.distances if len(f.rows) else [np.nan] for f in self.findings])
@@ -124,7 +128,9 @@ class Search:
 
         A target without a blend has one row, with its verdict.
         """
-        rows, owner, chemistry = [], [], []
+        rows = []
+        owner = []
+        chemistry = []
         unknown = np.full(len(self.library.settings.properties), np.nan)
         for number, finding in enumerate(self.findings):
             blend = finding.blend

@@ -25,7 +25,8 @@ from wassermap.library.storage import Contents
 from wassermap.parameters import check_number
 from wassermap.spectra.wording import listing
 
-_OWN_ID, _OWN_SCAN = "it has the target's ID", "it holds a scan of the target"
+_OWN_ID = "it has the target's ID"
+_OWN_SCAN = "it holds a scan of the target"
 
 
 class Ranking:
@@ -37,7 +38,9 @@ class Ranking:
         within: Mapping[str, float | str] | Sequence[str],
         max_distance: float | None,
     ) -> None:
-        self._library, self._targets, self._where = library, targets, as_names(where)
+        self._library = library
+        self._targets = targets
+        self._where = as_names(where)
         self._ids = library.lots.spectra.ids
         self._refusals = refusals(library.lots.spectra, self._where)
         self._tolerances = tolerances(within, library.settings.properties)
@@ -63,7 +66,8 @@ class Ranking:
             is_broken = tolerance.is_broken(self._library.placed.chemistry, wanted)
             reasons[is_broken & (reasons == "")] = tolerance.reason()
         places = np.flatnonzero(reasons[order] == "")[:k]
-        rows, nearer = order[places], order[: places[-1] if len(places) else k]
+        rows = order[places]
+        nearer = order[: places[-1] if len(places) else k]
         nearer = nearer[reasons[nearer] != ""]
         if not self._targets.are_new:
             nearer = nearer[reasons[nearer] != _OWN_ID]
@@ -110,8 +114,10 @@ class Ranking:
         return reasons
 
     def _blend(self, target: int, candidates: np.ndarray, most_parts: int) -> Blend | None:
-        library, point = self._library, self._targets.placed.points[target]
-        chemistry, wanted = library.placed.chemistry[candidates], self._targets.placed.chemistry
+        library = self._library
+        point = self._targets.placed.points[target]
+        chemistry = library.placed.chemistry[candidates]
+        wanted = self._targets.placed.chemistry
 
         def is_allowed(parts: np.ndarray, shares: np.ndarray) -> np.ndarray:
             allowed = np.ones(len(parts), bool)
@@ -132,14 +138,16 @@ class Ranking:
         gap = shares @ offsets[parts]
         if is_map:
             gap = library.fit.space.place(shares[None] @ features[parts]) - point
-        distance, rows = float(np.linalg.norm(gap)), candidates[parts]
+        distance = float(np.linalg.norm(gap))
+        rows = candidates[parts]
         expected = shares @ chemistry[parts]
         return Blend(rows, self._ids[rows], shares, distance, expected, self._verdict(distance))
 
     def _words(
         self, target: int, verdict: str, rows: np.ndarray, distances: np.ndarray
     ) -> tuple[str, str]:
-        name, yardstick = self._targets.lots.spectra.ids[target], self._library.fit.yardstick
+        name = self._targets.lots.spectra.ids[target]
+        yardstick = self._library.fit.yardstick
         if verdict == OUTSIDE:
             t2, q = self._targets.excess[target]
             return f"No substitute: {name} is outside the library", (
