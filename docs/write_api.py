@@ -35,7 +35,7 @@ UNEXPORTED = [
     "wassermap.library.upkeep.differences:Changes",
     "wassermap.library.search.findings:Search",
     "wassermap.library.search.findings:Finding",
-    "wassermap.library.search.classification:LotClassifier",
+    "wassermap.library.search.lot_classifier:LotClassifier",
 ]
 BUILT_BY_US = ("Backtest", "Comparison", "Finding", "Library", "LotClassifier", "MapQuality")
 BUILT_BY_US += ("Changes", "ReadOptions", "Samples", "Search", "Transport")

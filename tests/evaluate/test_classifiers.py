@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from wassermap.evaluate.classifiers import CLASSIFIERS, PLSDA, fit_each, make_classifier
-from wassermap.evaluate.splits import grouped_folds
+from wassermap.evaluate.cross_validation import grouped_folds
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

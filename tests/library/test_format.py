@@ -17,7 +17,7 @@ import wassermap as wm
 from wassermap.io.storage import schema
 from wassermap.io.storage.schema import Record
 from wassermap.library.models.spaces import SPACES
-from wassermap.library.storage import FORMAT
+from wassermap.library.wml_file import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 

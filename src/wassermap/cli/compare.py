@@ -11,7 +11,7 @@ from wassermap.cli.shared import check_paths, deliver, reads_data, say
 from wassermap.evaluate.methods import DEFAULT_METHODS, METHODS
 
 if TYPE_CHECKING:
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 
 @reads_data

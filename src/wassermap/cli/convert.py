@@ -8,7 +8,7 @@ from typer import Argument, Option
 from wassermap.cli.shared import PLOT_ENDINGS, check_paths, deliver, reads_data, say
 
 if TYPE_CHECKING:
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 
 @reads_data

@@ -14,7 +14,7 @@ from wassermap.cli.shared import FLAG, check_paths, reads_data, say
 from wassermap.progress import Report, progress_bar
 
 if TYPE_CHECKING:
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 _PANEL = "Wasserstein distance"
 _SECONDS_BETWEEN_LINES = 30

@@ -14,7 +14,7 @@ from wassermap.errors import InputError
 from wassermap.evaluate.methods import METHODS, find_method
 
 if TYPE_CHECKING:
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 Metric = StrEnum("Metric", ["euclidean", "cosine", "correlation", "wasserstein", "precomputed"])
 

@@ -11,7 +11,7 @@ from wassermap.cli.shared import FLAG, reads_data, reads_sheet, say
 
 if TYPE_CHECKING:
     from wassermap.library.library import Library
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 library = Typer(
     no_args_is_help=True,
@@ -57,7 +57,7 @@ def build(
     Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
     """
     import wassermap as wm
-    from wassermap.library.storage import check_destination
+    from wassermap.library.wml_file import check_destination
 
     check_destination(output, overwrite)
     reading.pop("average", None)

@@ -12,7 +12,7 @@ import typer
 if TYPE_CHECKING:
     import pandas as pd
 
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 PLOT_ENDINGS = (".png", ".pdf", ".svg")
 
@@ -128,7 +128,7 @@ def with_options(
 def _recipe(options: dict[str, Any]) -> "Recipe | None":
     if not options:
         return None
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
     if "band" in options:
         options["bands"] = options.pop("band")

@@ -52,7 +52,7 @@ def substitute(
     Example: wassermap substitute lots.wml L007 --where "stock>=200" --report panel.html
     """
     import wassermap as wm
-    from wassermap.io.dropping import dropping
+    from wassermap.io.options import dropping
     from wassermap.io.write import TABLE_ENDINGS
     from wassermap.library.library import Library
     from wassermap.report.findings_text import search_notes, search_text

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from wassermap.errors import InputError
-from wassermap.evaluate.splits import grouped_folds
+from wassermap.evaluate.cross_validation import grouped_folds
 from wassermap.runtime.process import quiet_dependencies, single_blas_thread
 from wassermap.runtime.threads import Workers
 

@@ -16,8 +16,8 @@ from wassermap.arrays import Floats, Ints
 from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
+from wassermap.evaluate.cross_validation import grouped_folds
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
-from wassermap.evaluate.splits import grouped_folds
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
 from wassermap.maps.metrics.points import Dense

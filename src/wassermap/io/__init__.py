@@ -1,1 +1,5 @@
-"""Reading and writing files: one reader per format, and one for every table."""
+"""Files in and out. It imports `spectra`, and for two of its parts `maps` and `transport`.
+
+`read` takes a `folder` or `one_file`, which picks among `formats` and `tables`, and gives spectra
+or `samples`. `write` goes through `storage`. All share the `options` and the limits in `guard`.
+"""

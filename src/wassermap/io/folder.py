@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.by_ending import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.guard import MAX_FILES
+from wassermap.io.one_file import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import unused_name

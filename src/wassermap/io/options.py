@@ -1,14 +1,72 @@
 """What a user can say about a file that the reader would otherwise work out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from os import PathLike
 
+import pandas as pd
+
 from wassermap.errors import InputError
-from wassermap.io.dropping import Dropped
 from wassermap.spectra.units import stated_quantity, stated_unit
+from wassermap.spectra.wording import select_names
 
 StrPath = str | PathLike[str]
+# In order of preference: a comma may be a decimal mark, and a space may be part of a name.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+
+
+def as_names(names: Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+class Dropped(tuple[str, ...]):
+    """The names and patterns of --drop. A file may lack them, so `seen` has those of all files."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.seen: dict[str, None] = {}
+
+    @classmethod
+    def of(cls, names: Sequence[str] | None) -> "Dropped":
+        return names if isinstance(names, Dropped) else cls(as_names(names))
+
+    def among(self, names: Iterable[object]) -> set[str]:
+        """Those of one file's names that are to go. A whole name, such as 950,5, is no list."""
+        folded = {str(name): str(name).strip().casefold() for name in names} if self else {}
+        self.seen |= dict.fromkeys(folded)
+        whole = set(folded.values())
+        entries = (entry.strip().casefold() for entry in self)
+        parts = {p.strip() for e in entries for p in ([e] if e in whole else e.split(","))}
+        patterns = parts - whole
+        return {
+            name
+            for name, key in folded.items()
+            if key in parts or any(fnmatchcase(key, pattern) for pattern in patterns)
+        }
+
+    def removed_from(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.loc[:, ~table.columns.map(str).isin(self.among(table.columns))]
+
+    def check_spares(self, name: str | None, role: str) -> None:
+        if name is not None and Dropped(self).among([name]):
+            raise InputError(
+                f"'{name}' cannot be dropped, since it is {role} and so shows in the results. "
+                "Take it out of --drop, or do without it."
+            )
+
+
+@contextmanager
+def dropping(names: Sequence[str] | None, source: object) -> Iterator[Dropped]:
+    """At the end of the outermost such block, a name that no file had is an error.
+
+    A misspelt name must not let its column through.
+    """
+    drop = Dropped.of(names)
+    yield drop
+    if drop is not names:
+        seen = {name.casefold(): name for name in drop.seen}
+        select_names(drop, list(seen.values()), "column", str(source))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,11 +132,3 @@ class ReadOptions:
                     f"--{name} must be {' or '.join(map(repr, allowed))}, "
                     f"not {getattr(self, name)!r}."
                 )
-
-
-# In order of preference: a comma may be a decimal mark, and a space may be part of a name.
-SEPARATORS = ("\t", ";", "|", ",", " ")
-
-
-def as_names(names: Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())

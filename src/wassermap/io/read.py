@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.by_ending import (
+from wassermap.io.folder import possible_scans, read_folder
+from wassermap.io.guard import reading
+from wassermap.io.one_file import (
     INSTRUMENT_READERS,
     TABLE_FORMATS,
     format_of,
@@ -18,12 +20,9 @@ from wassermap.io.by_ending import (
     read_file_spectra,
     read_table,
 )
-from wassermap.io.dropping import dropping
-from wassermap.io.folder import possible_scans, read_folder
-from wassermap.io.guard import reading
-from wassermap.io.options import ReadOptions, StrPath, as_names
+from wassermap.io.options import ReadOptions, StrPath, as_names, dropping
 from wassermap.io.samples import Samples
-from wassermap.io.tables.columns import find_id, kept_columns, numeric_columns, stated_id
+from wassermap.io.tables.column_roles import find_id, kept_columns, numeric_columns, stated_id
 from wassermap.io.tables.table import Table
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import Unmatched, join_metadata
@@ -31,7 +30,7 @@ from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import FULL_SCALE, check_one_scale
 
 if TYPE_CHECKING:
-    from wassermap.spectra.recipe import Recipe
+    from wassermap.spectra.preprocessing.recipe import Recipe
 
 
 def read_spectra(path: StrPath, **options: Any) -> Spectra:

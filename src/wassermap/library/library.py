@@ -11,35 +11,28 @@ import pandas as pd
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.io.dropping import Dropped, dropping
-from wassermap.io.options import StrPath, as_names
-from wassermap.library import storage
-from wassermap.library.backtest.fitting import Settings, check_lot_count, fit_library
+from wassermap.io.options import Dropped, StrPath, as_names, dropping
+from wassermap.library import wml_file
 from wassermap.library.backtest.selection import Backtest
+from wassermap.library.contents import Contents, Settings
+from wassermap.library.fitting import check_lot_count, fit_library
 from wassermap.library.lots import Lots
 from wassermap.library.search.filters import filtered_columns
 from wassermap.library.search.findings import CLOSE, Finding, NoSubstituteWarning, Search
 from wassermap.library.search.ranking import Ranking
 from wassermap.library.search.targets import Targets, Wanted, id_list
-from wassermap.library.storage import Contents
-from wassermap.library.summary import summary
+from wassermap.library.summary import refit_advice, summary
 from wassermap.library.upkeep.differences import Changes, changes_between
-from wassermap.library.upkeep.edits import (
-    refit_advice,
-    with_cells,
-    with_lots,
-    without_columns,
-    without_lots,
-)
+from wassermap.library.upkeep.edits import with_cells, with_lots, without_columns, without_lots
 from wassermap.library.upkeep.sheets import read_sheet, rows_for_lots
 from wassermap.progress import progress_bar
-from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import listing
 
 if TYPE_CHECKING:
-    from wassermap.library.search.classification import LotClassifier
+    from wassermap.library.search.lot_classifier import LotClassifier
 
 Conditions = str | Sequence[str]
 Tolerances = Mapping[str, float | str] | Sequence[str]
@@ -104,7 +97,7 @@ class Library:
     @classmethod
     def load(cls, path: StrPath) -> "Library":
         """Read a file that `save` or `wassermap library build` wrote."""
-        return cls(storage.read(Path(path).expanduser()))
+        return cls(wml_file.read(Path(path).expanduser()))
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Changes:
         """Write the library as one file. To change a file that others may change, use `edit`.
@@ -112,26 +105,26 @@ class Library:
         `overwrite` replaces a library, and no other file. That library is kept for `undo`, and the
         result says how this one differs from it, such as the lots that it lacks.
         """
-        replaced = storage.save(Path(path).expanduser(), self._contents, overwrite)
+        replaced = wml_file.save(Path(path).expanduser(), self._contents, overwrite)
         return changes_between(replaced, self._contents)
 
     @staticmethod
     def undo(path: StrPath) -> Changes:
         """Exchange a file with the version that its last write kept. Twice is as never."""
-        return changes_between(*storage.undo(Path(path).expanduser()))
+        return changes_between(*wml_file.undo(Path(path).expanduser()))
 
     @classmethod
     @contextmanager
     def edit(cls, path: StrPath) -> Iterator["Library"]:
         """Load a library and save it at the end of the block, while other writers wait."""
         path = Path(path).expanduser()
-        storage.check_source(path)
-        with storage.locked(path):
-            loaded = storage.read(path)
+        wml_file.check_source(path)
+        with wml_file.locked(path):
+            loaded = wml_file.read(path)
             library = cls(loaded)
             yield library
             if library._contents is not loaded:
-                storage.write(path, library._contents)
+                wml_file.write(path, library._contents)
 
     @property
     def spectra(self) -> Spectra:
@@ -317,7 +310,7 @@ class Library:
 
     def classifier(self, *, method: str = "svm") -> "LotClassifier":
         """A classifier of the label ("knn", "svm" or "plsda") with its cross-validated record."""
-        from wassermap.library.search.classification import LotClassifier
+        from wassermap.library.search.lot_classifier import LotClassifier
 
         return LotClassifier.fit(self._contents, method)
 

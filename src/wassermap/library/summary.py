@@ -1,12 +1,13 @@
-"""A library in sentences."""
+"""A library in sentences: what it holds, and whether a refit is due."""
 
 import numpy as np
 import pandas as pd
 
-from wassermap.library.storage import Contents
-from wassermap.library.upkeep.edits import refit_advice
+from wassermap.library.contents import Contents
 from wassermap.spectra.units import span
 from wassermap.spectra.wording import count, listing
+
+_STALE_SHARE = 0.2
 
 
 def summary(library: Contents) -> list[str]:
@@ -45,3 +46,26 @@ def summary(library: Contents) -> list[str]:
     scans = f"; two scans of one lot are about {noise:.3g} apart" if noise else ""
     lines.append(f"A lot counts as close within {fit.yardstick.reach:.3g}{scans}.")
     return [*lines, advice] if (advice := refit_advice(library)) else lines
+
+
+def refit_advice(library: Contents) -> str | None:
+    if library.strangers:
+        return (
+            "A refit is due: these added lots are unlike the fitted ones: "
+            f"{listing(library.strangers)}. Check their scans first, and remove any that are "
+            "faulty or from another instrument."
+        )
+    if library.revised:
+        what = "chemistry" if library.settings.properties else library.settings.label
+        if library.settings.properties and library.settings.covariance == "pooled":
+            what = f"chemistry or {library.settings.label}"
+        return (
+            f"A refit is due: the {what} of {count(len(library.revised), 'lot')} changed since "
+            f"the fit ({listing(library.revised)}). Searches use the new values already."
+        )
+    if library.n_changed >= _STALE_SHARE * library.fit.n_lots:
+        return (
+            f"A refit is due: {count(library.n_changed, 'lot')} came or went since the fit to "
+            f"{library.fit.n_lots:,}."
+        )
+    return None

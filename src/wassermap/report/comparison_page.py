@@ -11,8 +11,8 @@ from wassermap.evaluate.comparison import Comparison
 from wassermap.io.options import StrPath
 from wassermap.parameters import check_kind
 from wassermap.report.comparison_plots import accuracy_figure, maps_figure, quality_figure
-from wassermap.report.pages import write_page
 from wassermap.report.plots import laid_out
+from wassermap.report.templates import write_page
 
 # Each column's heading, its format, and whether its greatest value is marked.
 _COLUMNS = {

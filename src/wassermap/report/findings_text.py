@@ -9,7 +9,7 @@ import pandas as pd
 from wassermap.display import aligned
 from wassermap.library.lots import texts
 from wassermap.library.search.findings import Finding, Search
-from wassermap.library.upkeep.edits import refit_advice
+from wassermap.library.summary import refit_advice
 from wassermap.spectra.wording import count
 
 _MOST_COLUMNS = 4

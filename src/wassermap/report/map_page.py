@@ -13,7 +13,7 @@ from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
 from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
-from wassermap.report.pages import write_page
+from wassermap.report.templates import write_page
 from wassermap.spectra.metadata import text_ids
 from wassermap.spectra.wording import as_text
 

@@ -9,14 +9,13 @@ from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.library.lots import spread_out
 from wassermap.library.search.findings import CLOSE, OUTSIDE, Search
-from wassermap.library.search.targets import features_of
 from wassermap.library.summary import summary
 from wassermap.maps.wtsne import WtSNE
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring
 from wassermap.report.findings_text import PREDICTED, Wording
-from wassermap.report.pages import write_page
-from wassermap.report.panel_figures import TARGET, map_figure, spectra_figure
+from wassermap.report.panel_plots import TARGET, map_figure, spectra_figure
+from wassermap.report.templates import write_page
 
 MOST_TARGETS = 200
 _MOST_MAPPED = 1500
@@ -86,9 +85,9 @@ class _Figures:
         sample = spread_out(len(library.lots), _MOST_MAPPED)
         hits = [finding.rows[: len(_HIT_COLOURS)] for finding in search.findings]
         self._rows = np.unique(np.concatenate([sample, *hits]))
-        self._features = features_of(library, library.lots.spectra[self._rows])
+        self._features = library.preprocessed(library.lots.spectra[self._rows])
         self._usual = np.quantile(self._features, [0.05, 0.95], axis=0)
-        self._target_features = features_of(library, search.targets.lots.spectra)
+        self._target_features = library.preprocessed(search.targets.lots.spectra)
         estimator = WtSNE().fit(library.placed.points[self._rows])
         self._positions = estimator.embedding_
         self._target_positions = estimator.transform(search.targets.placed.points)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.spectra import axis_steps, value_steps
-from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.preprocessing import axis_steps, value_steps
+from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
 
 Arrays = dict[str, np.ndarray]

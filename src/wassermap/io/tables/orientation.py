@@ -10,7 +10,7 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
-from wassermap.io.tables.columns import free_columns, numeric_columns
+from wassermap.io.tables.column_roles import free_columns, numeric_columns
 from wassermap.io.tables.numbers import decimal_mark, is_word, to_number, typed_column
 from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id

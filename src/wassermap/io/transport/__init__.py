@@ -1,1 +1,4 @@
-"""x"""
+"""The files of the transport commands. It imports the rest of `io`, and the solvers.
+
+`distributions` and `bin_positions` read the input. A `distance_file` resumes from its `block_log`.
+"""

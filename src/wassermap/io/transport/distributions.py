@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.by_ending import TABLE_FORMATS, format_of, read_table
-from wassermap.io.dropping import dropping
 from wassermap.io.formats.numpy_matlab import read_numpy
 from wassermap.io.guard import reading
-from wassermap.io.options import ReadOptions
+from wassermap.io.one_file import TABLE_FORMATS, format_of, read_table
+from wassermap.io.options import ReadOptions, dropping
 from wassermap.io.read import read_samples
 from wassermap.io.samples import Samples
-from wassermap.io.tables.columns import free_columns, numeric_columns, row_samples
+from wassermap.io.tables.column_roles import free_columns, numeric_columns, row_samples
 from wassermap.io.tables.numbers import is_missing, is_number, to_number
 from wassermap.io.tables.orientation import names_axis_down
 from wassermap.io.tables.table import Table

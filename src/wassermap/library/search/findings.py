@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wassermap.display import card
+from wassermap.library.contents import Contents
 from wassermap.library.search.targets import Targets
-from wassermap.library.storage import Contents
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.wording import count, listing
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from wassermap.io.options import as_names
+from wassermap.library.contents import Contents
 from wassermap.library.models.spaces import MapSpace
 from wassermap.library.search.blends import CANDIDATES, MOST_PARTS, best_blend
 from wassermap.library.search.filters import refusals, tolerances
@@ -20,8 +21,7 @@ from wassermap.library.search.findings import (
     Finding,
     Search,
 )
-from wassermap.library.search.targets import Targets, features_of
-from wassermap.library.storage import Contents
+from wassermap.library.search.targets import Targets
 from wassermap.parameters import check_number
 from wassermap.spectra.wording import listing
 
@@ -130,8 +130,8 @@ class Ranking:
         is_map = isinstance(library.fit.space, MapSpace)
         offsets = library.placed.points[candidates] - point
         if is_map:  # a mixture's spectrum lies between its parts'; its place on a map need not
-            features = features_of(library, library.lots.spectra[candidates])
-            offsets = features - features_of(library, self._targets.lots.spectra[target])
+            features = library.preprocessed(library.lots.spectra[candidates])
+            offsets = features - library.preprocessed(self._targets.lots.spectra[target])
         parts, shares = best_blend(offsets, most_parts, is_allowed)
         if not len(parts):
             return None

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.library.backtest.fitting import Placed
+from wassermap.library.contents import Contents, Placed
 from wassermap.library.lots import Lots
-from wassermap.library.storage import Contents
 from wassermap.spectra.replicates import fits_pattern, lot_ids
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.units import span
 
 Wanted = str | Sequence[str] | Spectra
 
@@ -39,7 +37,7 @@ class Targets:
 
     @classmethod
     def new(cls, library: Contents, lots: Lots) -> "Targets":
-        features = features_of(library, lots.spectra)
+        features = library.preprocessed(lots.spectra)
         measured = lots.chemistry(library.settings.properties)
         excess = library.fit.limits.excess(features, lots.n_scans)
         return cls(lots, True, measured, Placed.of(library.fit, features, measured), excess)
@@ -62,15 +60,3 @@ def id_list(names: str | Sequence[str]) -> list[str]:
     if not listed or not all(isinstance(name, str) for name in listed):
         raise InputError(f"Give the IDs of lots as text, such as 'L001', not {names!r:.60}.")
     return [str(name) for name in listed]
-
-
-def features_of(library: Contents, spectra: Spectra) -> np.ndarray:
-    """The spectra after the library's recipe."""
-    try:
-        return library.fit.recipe.transform(spectra).values
-    except InputError as error:
-        own = library.lots.spectra
-        raise InputError(
-            f"These scans cannot be compared with the library's ({span(own.axis, own.unit)}). "
-            f"{error}"
-        ) from None

@@ -1,1 +1,4 @@
-"""x"""
+"""Changing a library between refits. It imports `contents`.
+
+`edits` bring in lots, and the cells of `sheets`. `differences` says what changed.
+"""

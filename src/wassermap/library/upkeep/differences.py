@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wassermap.display import card
+from wassermap.library.contents import Contents
 from wassermap.library.lots import SCAN_COLUMNS, texts
-from wassermap.library.storage import Contents
 from wassermap.library.upkeep.sheets import differ
 from wassermap.spectra.wording import count, listing
 

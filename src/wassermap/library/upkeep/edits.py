@@ -1,4 +1,4 @@
-"""Changing lots without a refit, and knowing when one is due."""
+"""Changing lots without a refit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,16 +7,14 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.dropping import Dropped
-from wassermap.library.backtest.fitting import Placed, check_lot_count
+from wassermap.io.options import Dropped
+from wassermap.library.contents import Contents, Placed
+from wassermap.library.fitting import check_lot_count
 from wassermap.library.lots import SCAN_COLUMNS, Lots
-from wassermap.library.search.targets import Targets, features_of
-from wassermap.library.storage import Contents
+from wassermap.library.search.targets import Targets
 from wassermap.library.upkeep.differences import changed_cells
 from wassermap.library.upkeep.sheets import overlaid
-from wassermap.spectra.wording import count, listing
-
-_STALE_SHARE = 0.2
+from wassermap.spectra.wording import listing
 
 
 def without_lots(old: Contents, gone: np.ndarray) -> Contents:
@@ -65,7 +63,7 @@ def with_cells(old: Contents, given: pd.DataFrame, clear: Sequence[str]) -> Cont
     placed = old.placed
     if revised:
         rows = lots.rows_named(revised)
-        moved = Placed.of(old.fit, features_of(old, lots.spectra[rows]), measured[rows])
+        moved = Placed.of(old.fit, old.preprocessed(lots.spectra[rows]), measured[rows])
         placed = Placed(placed.points.copy(), placed.chemistry.copy())
         placed.points[rows] = moved.points
         placed.chemistry[rows] = moved.chemistry
@@ -95,26 +93,3 @@ def without_columns(old: Contents, drop: Dropped) -> Contents:
     return replace(
         old, lots=old.lots.with_table(table), settings=replace(old.settings, label=label)
     )
-
-
-def refit_advice(library: Contents) -> str | None:
-    if library.strangers:
-        return (
-            "A refit is due: these added lots are unlike the fitted ones: "
-            f"{listing(library.strangers)}. Check their scans first, and remove any that are "
-            "faulty or from another instrument."
-        )
-    if library.revised:
-        what = "chemistry" if library.settings.properties else library.settings.label
-        if library.settings.properties and library.settings.covariance == "pooled":
-            what = f"chemistry or {library.settings.label}"
-        return (
-            f"A refit is due: the {what} of {count(len(library.revised), 'lot')} changed since "
-            f"the fit ({listing(library.revised)}). Searches use the new values already."
-        )
-    if library.n_changed >= _STALE_SHARE * library.fit.n_lots:
-        return (
-            f"A refit is due: {count(library.n_changed, 'lot')} came or went since the fit to "
-            f"{library.fit.n_lots:,}."
-        )
-    return None

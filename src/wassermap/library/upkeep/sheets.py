@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.dropping import dropping
-from wassermap.io.options import ReadOptions, StrPath
+from wassermap.io.options import ReadOptions, StrPath, dropping
 from wassermap.io.tables.numbers import decimal_mark, is_code, is_missing, is_number, to_number
 from wassermap.library.lots import plain, texts
 from wassermap.spectra.headings import axis_point

@@ -7,8 +7,8 @@ import numpy as np
 from wassermap.errors import InputError
 from wassermap.spectra.axis import check_size, covered, is_even, segments
 from wassermap.spectra.headings import MIN_POINTS
+from wassermap.spectra.preprocessing.step import Step
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.step import Step
 from wassermap.spectra.units import convert_axis, span, stated_unit
 
 

@@ -8,7 +8,7 @@ from statistics import mode
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.grid import Grid, count_numbers, spread
-from wassermap.io.tables.header import Profile, find_header, probe, width
+from wassermap.io.tables.header_row import Profile, find_header, probe, width
 from wassermap.io.tables.numbers import decimal_mark, is_number, is_word
 from wassermap.io.tables.table import Table
 from wassermap.spectra.axis import check_size

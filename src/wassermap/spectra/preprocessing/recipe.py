@@ -7,10 +7,10 @@ from typing import Any
 from sklearn.base import clone
 
 from wassermap.errors import InputError
-from wassermap.spectra.axis_steps import Bands, ConvertAxis, Resample
+from wassermap.spectra.preprocessing.axis_steps import Bands, ConvertAxis, Resample
+from wassermap.spectra.preprocessing.step import Step
+from wassermap.spectra.preprocessing.value_steps import MSC, SNV, Absorbance, Detrend, SavitzkyGolay
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.step import Step
-from wassermap.spectra.value_steps import MSC, SNV, Absorbance, Detrend, SavitzkyGolay
 
 # Each preset is a set of arguments for Recipe.build.
 PRESETS: dict[str, dict] = {

@@ -3,7 +3,6 @@
 import math
 import os
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +13,13 @@ from wassermap.io.storage.archive import Format
 from wassermap.io.storage.atomic import check_writable, writing
 from wassermap.io.storage.schema import Arrays, Record
 from wassermap.io.write import TABLE_ENDINGS
-from wassermap.library.backtest.fitting import Fit, Placed, Settings
 from wassermap.library.backtest.selection import Backtest
+from wassermap.library.contents import Contents, Fit, Placed, Settings
 from wassermap.library.lots import Lots
 from wassermap.library.models.chemistry import ChemistryModel
 from wassermap.library.models.limits import Limits, Outline, Yardstick
 from wassermap.library.models.projection import Projection
 from wassermap.library.models.spaces import ChemistrySpace, MapSpace
-
-
-@dataclass(frozen=True)
-class Contents:
-    """A library's whole state.
-
-    Since the fit, `n_changed` lots have come or gone, `strangers` came from outside it, and the
-    `revised` ones got other values than it learned from.
-    """
-
-    settings: Settings
-    lots: Lots
-    fit: Fit
-    placed: Placed
-    n_changed: int
-    strangers: list[str]
-    revised: list[str]
 
 
 def _from_version_1(document: dict[str, Any], arrays: Arrays) -> None:

@@ -9,13 +9,12 @@ from sklearn.base import clone
 from wassermap.display import aligned, card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
-from wassermap.evaluate.splits import grouped_folds
+from wassermap.evaluate.cross_validation import grouped_folds
+from wassermap.library.contents import Contents
 from wassermap.library.lots import Lots, spread_out
 from wassermap.library.models.limits import upper_limit
 from wassermap.library.models.projection import principal_components, squared_distances
-from wassermap.library.search.targets import features_of
-from wassermap.library.storage import Contents
-from wassermap.spectra.recipe import Recipe
+from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
 
 NONE_OF_THESE = "none of these"
@@ -94,7 +93,7 @@ class LotClassifier:
         """A row for each lot: `id`, `class`, the `nearest class`, and the `reason` for a no."""
         lots = Lots.of(spectra)
         excess = self._library.fit.limits.excess(
-            features_of(self._library, lots.spectra), lots.n_scans
+            self._library.preprocessed(lots.spectra), lots.n_scans
         )
         nearest, distances = self._model.predict(lots.spectra)
         reasons = np.select(

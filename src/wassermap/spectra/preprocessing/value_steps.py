@@ -7,10 +7,10 @@ from numpy.polynomial import legendre
 
 from wassermap.errors import InputError
 from wassermap.spectra.axis import VALUES_IN_CACHE, segments
-from wassermap.spectra.axis_steps import even_axis
 from wassermap.spectra.combine import to_absorbance
+from wassermap.spectra.preprocessing.axis_steps import even_axis
+from wassermap.spectra.preprocessing.step import Step
 from wassermap.spectra.spectra import Spectra, frozen
-from wassermap.spectra.step import Step
 from wassermap.spectra.units import span, stated_quantity, with_scale
 
 

@@ -16,11 +16,11 @@ from wassermap.io.formats.spc import read_spc
 from wassermap.io.guard import check_file, reading
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples
-from wassermap.io.tables.bounds import find_table
-from wassermap.io.tables.columns import numeric_columns, row_samples
+from wassermap.io.tables.column_roles import numeric_columns, row_samples
 from wassermap.io.tables.delimited import read_text_grid
 from wassermap.io.tables.orientation import column_spectra, find_layout, names_axis_down
 from wassermap.io.tables.table import Table
+from wassermap.io.tables.trimming import find_table
 from wassermap.io.tables.workbook import read_sheets
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import with_scale
