@@ -88,7 +88,7 @@ def test_a_class_and_its_fields_can_be_renamed_without_changing_the_file(tmp_pat
     monkeypatch.setattr(schema, "STEPS", [step, *schema.STEPS])
     renamed = replace(FORMAT, records=records)
     parts = renamed.read(STORED / "v1-pca.wml")
-    assert isinstance(parts["contents"].fit.yardstick, Scale)
+    assert isinstance(parts["contents"].fit.scale, Scale)
     assert parts["contents"].fit.recipe.steps_[1].power == 1
     with (tmp_path / "again.wml").open("wb") as file:
         renamed.write(file, parts)

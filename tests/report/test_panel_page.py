@@ -59,8 +59,8 @@ def test_users_text_stays_text(library, show):
 
 def test_a_no_offers_nothing_to_taste(library, show):
     lot = simulated_scans(1, 1, 60, prefix="N").replace(meta=None)
-    stranger = library.search(lot.replace(values=lot.values[:, ::-1]), blend=3)
-    for search in stranger, library.search(lot, within={"nicotine": 0}):
+    outlier = library.search(lot.replace(values=lot.values[:, ::-1]), blend=3)
+    for search in outlier, library.search(lot, within={"nicotine": 0}):
         text = show(search).inner_text("body")
         assert text.startswith("No substitute")
         assert "Lots to taste" not in text

@@ -67,7 +67,7 @@ def distances(
     """
     import wassermap as wm
     from wassermap.io.transport.bin_positions import read_ground
-    from wassermap.io.transport.distance_file import ENDINGS, check_size, distance_file
+    from wassermap.io.transport.distance_file import ENDINGS, check_sample_count, distance_file
     from wassermap.transport.pairwise.cluster import on_cluster
     from wassermap.transport.pairwise.job import Job
 
@@ -77,7 +77,7 @@ def distances(
     if cost is not None:
         check_paths(cost, {}, (output, ENDINGS))
     samples = wm.read_samples(file, label=label, features=features or (), recipe=recipe, **reading)
-    check_size(output, len(samples.ids))
+    check_sample_count(output, len(samples.ids))
     ground = read_ground(samples, shape, cost, p)
     job = Job.of(samples.values, reg=reg, **ground.keywords)
     say(*samples.summary(), ground.description)

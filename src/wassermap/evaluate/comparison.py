@@ -126,22 +126,22 @@ def compare(
     if len(rows) < 8:
         raise InputError("A comparison needs at least 8 samples.")
     estimators = named_methods(methods, random_state)
-    trial = None if labels is None else _Trial.of(rows, labels, groups, random_state)
+    validation = None if labels is None else _CrossValidation.of(rows, labels, groups, random_state)
     maps = {}
     seconds = {}
     skipped = {}
     quality = []
-    accuracy = trial.scores(RAW, None, 0) if trial else []
+    accuracy = validation.scores(RAW, None, 0) if validation else []
     with progress_bar(verbose) as report:
         for done, (name, estimator) in enumerate(estimators.items()):
             report(name, done / len(estimators))
             try:
                 maps[name], seconds[name] = _timed_map(estimator, rows)
-                if trial and hasattr(estimator, "transform"):
+                if validation and hasattr(estimator, "transform"):
                     for count in sorted(set(counts)):
                         sized = with_dimensions(estimator, count)
-                        if sized is not None and count <= trial.most_dims:
-                            accuracy += trial.scores(name, sized, count)
+                        if sized is not None and count <= validation.most_dims:
+                            accuracy += validation.scores(name, sized, count)
             except ValueError as error:
                 skipped[name] = str(error)
             if name in maps:
@@ -172,7 +172,7 @@ def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, An
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _CrossValidation:
     """The labelled rows and their folds, the same for every method."""
 
     rows: Floats
@@ -181,7 +181,7 @@ class _Trial:
     folds: list[tuple[Ints, Ints]]
 
     @classmethod
-    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_Trial":
+    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_CrossValidation":
         classes = class_codes(labels, len(rows), "labels")
         if classes.max() < 1:
             raise InputError("The labels must name at least two classes.")

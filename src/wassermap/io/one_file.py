@@ -103,7 +103,7 @@ def _has_numbers(table: Table) -> bool:
 def _has_axis(table: Table) -> bool:
     try:
         return bool(names_axis_down(table, ReadOptions()) or table.axis_run(table.columns))
-    except InputError:  # a flawed axis, which is reported once the sheet is chosen
+    except InputError:  # a broken axis, which is reported once the sheet is chosen
         return True
 
 

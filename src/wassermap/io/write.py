@@ -29,7 +29,7 @@ def check_ending(path: Path, endings: Sequence[str]) -> None:
         raise InputError(f"{path}: the name must end in {', '.join(endings)}.")
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets the apostrophe that prevents it."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula and len(cell) > 1 and not is_number(cell) else cell
@@ -39,7 +39,7 @@ def table_text(table: pd.DataFrame, separator: str = ",") -> str:
     """The table as CSV."""
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    writer.writerow([_inert(str(name)) for name in table.columns])
+    writer.writerow([_escape_formula(str(name)) for name in table.columns])
     is_double = (table.dtypes == np.float64).to_numpy()
     doubles = table.loc[:, is_double].to_numpy(float)
     others = {j: _cells(table.iloc[:, j]) for j in np.flatnonzero(~is_double)}
@@ -68,7 +68,7 @@ def _cells(column: pd.Series) -> np.ndarray:
         return _digits(column.to_numpy())
     cells = column.astype(str if column.dtype.kind in "fmM" else object).to_numpy(object, copy=True)
     cells[column.isna().to_numpy()] = None
-    return cells if column.dtype.kind in "biufmM" else np.frompyfunc(_inert, 1, 1)(cells)
+    return cells if column.dtype.kind in "biufmM" else np.frompyfunc(_escape_formula, 1, 1)(cells)
 
 
 def write_table(table: pd.DataFrame, path: StrPath) -> None:

@@ -11,7 +11,7 @@ from wassermap.io.options import Dropped
 from wassermap.library.backtest.selection import Backtest
 from wassermap.library.lots import Lots
 from wassermap.library.models.chemistry import ChemistryModel
-from wassermap.library.models.limits import Limits, Yardstick
+from wassermap.library.models.limits import DistanceScale, OutlierLimits
 from wassermap.library.models.spaces import NEED_CHEMISTRY, SPACES, Space
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
@@ -73,7 +73,7 @@ class Settings:
 class Fit:
     """All that was learned from the `n_lots` lots of the last build or refit.
 
-    `oddities` are the IDs of those that lay far outside the rest when they were held out.
+    `outliers` are the IDs of those that lay far outside the rest when they were held out.
     """
 
     recipe: Recipe
@@ -81,11 +81,11 @@ class Fit:
     description: str
     space: Space
     model: ChemistryModel | None
-    limits: Limits
-    yardstick: Yardstick
+    limits: OutlierLimits
+    scale: DistanceScale
     backtest: Backtest
     n_lots: int
-    oddities: list[str]
+    outliers: list[str]
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,15 @@ class Placed:
     @classmethod
     def of(cls, fit: Fit, features: np.ndarray, measured: np.ndarray) -> "Placed":
         chemistry = measured if fit.model is None else fit.model.complete(features, measured)
-        return cls(fit.space.place(features, chemistry), chemistry)
+        return cls(fit.space.transform(features, chemistry), chemistry)
 
 
 @dataclass(frozen=True)
 class Contents:
     """A library's whole state.
 
-    Since the fit, `n_changed` lots have come or gone, `strangers` came from outside it, and the
-    `revised` ones got other values than it learned from.
+    Since the fit, `n_changed` lots have come or gone, `added_outliers` came from outside it, and
+    the `revised` ones got other values than it learned from.
     """
 
     settings: Settings
@@ -114,7 +114,7 @@ class Contents:
     fit: Fit
     placed: Placed
     n_changed: int
-    strangers: list[str]
+    added_outliers: list[str]
     revised: list[str]
 
     def preprocessed(self, spectra: Spectra) -> np.ndarray:

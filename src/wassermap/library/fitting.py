@@ -6,13 +6,13 @@ from sklearn.base import clone
 
 from wassermap.errors import InputError
 from wassermap.evaluate.cross_validation import Split, grouped_folds
-from wassermap.library.backtest.fold import Trial
-from wassermap.library.backtest.selection import Backtest, Judge
+from wassermap.library.backtest.fold import Fold
+from wassermap.library.backtest.selection import Backtest, SpaceSelector
 from wassermap.library.contents import Fit, Placed, Settings
-from wassermap.library.lots import Lots, spread_out
-from wassermap.library.models.limits import Limits, Outline, Yardstick, far_out
+from wassermap.library.lots import Lots, subsample
+from wassermap.library.models.limits import DistanceScale, OutlierLimits, PCAModel, outlier_fence
 from wassermap.library.models.spaces import (
-    Fitter,
+    SpaceFitter,
     choices,
     untested_choice,
 )
@@ -45,62 +45,62 @@ def fit_library(
     check_lot_count(n_distinct)
     chemistry = lots.chemistry(settings.properties)
     classes = lots.classes(settings.label)
-    answers, sds = _answers(chemistry, classes, settings)
+    responses, sds = _responses(chemistry, classes, settings)
     options = choices(n_distinct, bool(sds))
 
-    def fitter_of(features: np.ndarray, rows: np.ndarray | slice) -> Fitter:
+    def fitter_of(features: np.ndarray, rows: np.ndarray | slice) -> SpaceFitter:
         pooled = classes[rows] if classes is not None and settings.covariance == "pooled" else None
-        return Fitter(features, chemistry[rows], pooled)
+        return SpaceFitter(features, chemistry[rows], pooled)
 
     recipe = clone(recipe)
     whole = fitter_of(recipe.fit_transform(lots.spectra).values, slice(None))
-    outline = Outline.fit(whole.components, whole.sample)
+    pca = PCAModel.fit(whole.components, whole.sample)
     folds = []
     held_rows = []
     of_means = []
     of_scans = [np.empty((0, 2))]
-    for number, (fitted, held) in enumerate(_folds(groups, answers)):
+    for number, (fitted, held) in enumerate(_folds(groups, responses)):
         report("Testing on held-out lots", number / (_FOLDS + 1))
         own_recipe = clone(recipe)
         fitter = fitter_of(own_recipe.fit_transform(lots.spectra[fitted]).values, fitted)
         queries = own_recipe.transform(lots.spectra[held]).values
-        own_outline = Outline.fit(fitter.components, fitter.sample, len(outline.spread))
+        own_pca = PCAModel.fit(fitter.components, fitter.sample, len(pca.sd))
         held_rows.append(held)
-        of_means.append(own_outline.statistics(queries))
+        of_means.append(own_pca.statistics(queries))
         if repeats is not None and (unseen := ~np.isin(lots.repeat_lots, fitted)).any():
-            of_scans.append(own_outline.statistics(own_recipe.transform(repeats[unseen]).values))
-        if answers is not None:
-            folds.append(Trial(fitter, queries, answers[fitted], answers[held]).run(options))
+            of_scans.append(own_pca.statistics(own_recipe.transform(repeats[unseen]).values))
+        if responses is not None:
+            folds.append(Fold(fitter, queries, responses[fitted], responses[held]).run(options))
         del fitter  # or two folds' spectra would be in memory at once
 
     report("Fitting", _FOLDS / (_FOLDS + 1))
     choice = untested_choice(settings.space, n_distinct)
     backtest = Backtest.untested()
     if folds:
-        choice, backtest = Judge(folds, sds, settings.label).decide(settings.space, choice)
+        choice, backtest = SpaceSelector(folds, sds, settings.label).decide(settings.space, choice)
     space = whole.fit(choice)
     completed = whole.completed if sds else chemistry
-    points = space.place(whole.features, completed)
-    scans = points[:0] if repeats is None else space.place(recipe.transform(repeats).values)
+    points = space.transform(whole.features, completed)
+    scans = points[:0] if repeats is None else space.transform(recipe.transform(repeats).values)
     usual_scans = float(np.median(lots.n_scans))
     statistics = np.vstack(of_means)
-    is_odd = (statistics > 2 * far_out(statistics)).any(axis=1)
+    is_outlier = (statistics > 2 * outlier_fence(statistics)).any(axis=1)
     fit = Fit(
         recipe,
         choice.space,
         choice.describe(),
         space,
         whole.model if sds else None,
-        Limits.calibrate(outline, statistics, np.vstack(of_scans), usual_scans),
-        Yardstick.measure(points, groups, scans, lots.repeat_lots),
+        OutlierLimits.calibrate(pca, statistics, np.vstack(of_scans), usual_scans),
+        DistanceScale.measure(points, groups, scans, lots.repeat_lots),
         backtest,
         len(lots),
-        list(lots.spectra.ids[np.sort(np.concatenate(held_rows)[is_odd])]),
+        list(lots.spectra.ids[np.sort(np.concatenate(held_rows)[is_outlier])]),
     )
     return fit, Placed(points, completed)
 
 
-def _answers(
+def _responses(
     chemistry: np.ndarray, classes: np.ndarray | None, settings: Settings
 ) -> tuple[np.ndarray | None, dict[str, float]]:
     """What hits are scored on: properties over their standard deviations, or else class codes."""
@@ -124,14 +124,14 @@ def _answers(
     return np.where(codes < 0, np.nan, codes)[:, None] if can_be_tested else None, sds
 
 
-def _folds(groups: np.ndarray, answers: np.ndarray | None) -> list[Split]:
+def _folds(groups: np.ndarray, responses: np.ndarray | None) -> list[Split]:
     """Five folds. Those of a large library are small, so that the candidates stay as many."""
-    unscored = np.zeros(len(groups)) if answers is None else np.isnan(answers).all(axis=1)
+    unscored = np.zeros(len(groups)) if responses is None else np.isnan(responses).all(axis=1)
     n_scored = int(len(groups) - unscored.sum())
     n_folds = max(_FOLDS, n_scored // _MOST_HELD_OUT)
     folds = []
     for fitted, held in grouped_folds(groups, n_folds, classes=unscored)[:_FOLDS]:
         others = held[unscored[held] == 1]
-        spared = np.delete(others, spread_out(len(others), _MOST_HELD_OUT))
+        spared = np.delete(others, subsample(len(others), _MOST_HELD_OUT))
         folds.append((fitted, np.setdiff1d(held, spared)))
     return folds

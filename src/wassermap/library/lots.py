@@ -26,14 +26,14 @@ class Lots:
     ----------
     spectra : each lot's mean spectrum, ID and metadata
     n_scans : how many scans each mean rests on
-    prints, print_lots : a fingerprint of every scan and mean, and the row of its lot
+    hashes, hash_lots : a hash of every scan and mean, and the row of its lot
     repeats, repeat_lots : single scans of some lots that have several, and their lots' rows
     """
 
     spectra: Spectra
     n_scans: np.ndarray
-    prints: np.ndarray
-    print_lots: np.ndarray
+    hashes: np.ndarray
+    hash_lots: np.ndarray
     repeats: np.ndarray
     repeat_lots: np.ndarray
 
@@ -48,15 +48,15 @@ class Lots:
             n_scans = pd.to_numeric(scans.meta["scans"], errors="coerce").fillna(1).to_numpy(int)
         repeated = np.flatnonzero([len(rows) > 1 for rows in groups])
         kept = [
-            groups[lot][:_REPEATS] for lot in repeated[spread_out(len(repeated), _REPEATED_LOTS)]
+            groups[lot][:_REPEATS] for lot in repeated[subsample(len(repeated), _REPEATED_LOTS)]
         ]
         repeat_rows = np.concatenate([np.empty(0, int), *kept])
         lot_of_scan = pd.factorize(scans.ids)[0]
-        prints = _fingerprints(scans.values)
+        hashes = _hashes(scans.values)
         return cls(
             means.replace(meta=plain(means.meta), spread=None),
             n_scans,
-            np.concatenate([prints, prints if means is scans else _fingerprints(means.values)]),
+            np.concatenate([hashes, hashes if means is scans else _hashes(means.values)]),
             np.concatenate([lot_of_scan, np.arange(len(means))]),
             scans.values[repeat_rows],
             lot_of_scan[repeat_rows],
@@ -76,13 +76,13 @@ class Lots:
     def take(self, rows: np.ndarray) -> "Lots":
         new_row = np.full(len(self), -1)
         new_row[rows] = np.arange(len(rows))
-        print_lots = new_row[self.print_lots]
+        hash_lots = new_row[self.hash_lots]
         repeat_lots = new_row[self.repeat_lots]
         return Lots(
             self.spectra[rows],
             self.n_scans[rows],
-            self.prints[print_lots >= 0],
-            print_lots[print_lots >= 0],
+            self.hashes[hash_lots >= 0],
+            hash_lots[hash_lots >= 0],
             self.repeats[repeat_lots >= 0],
             repeat_lots[repeat_lots >= 0],
         )
@@ -108,8 +108,8 @@ class Lots:
         return Lots(
             spectra,
             np.concatenate([self.n_scans, new.n_scans]),
-            np.concatenate([self.prints, new.prints]),
-            np.concatenate([self.print_lots, new.print_lots + len(self)]),
+            np.concatenate([self.hashes, new.hashes]),
+            np.concatenate([self.hash_lots, new.hash_lots + len(self)]),
             np.vstack([self.repeats, *more_repeats]),
             np.concatenate([self.repeat_lots, new.repeat_lots + len(self)]),
         )
@@ -129,13 +129,13 @@ class Lots:
 
     def sharing_a_scan(self, other: "Lots", row: int) -> np.ndarray:
         """The rows of the lots that hold a scan of the other's lot."""
-        own = other.prints[other.print_lots == row]
-        return self.print_lots[np.isin(self.prints, own, kind="sort")]  # NumPy 2.0 would overflow
+        own = other.hashes[other.hash_lots == row]
+        return self.hash_lots[np.isin(self.hashes, own, kind="sort")]  # NumPy 2.0 would overflow
 
     def groups(self) -> np.ndarray:
         """A number for each lot. Lots that are one scan under two IDs share it."""
-        _, first, same = np.unique(self.prints, return_index=True, return_inverse=True)
-        links = (np.ones(len(same)), (self.print_lots, self.print_lots[first][same]))
+        _, first, same = np.unique(self.hashes, return_index=True, return_inverse=True)
+        links = (np.ones(len(same)), (self.hash_lots, self.hash_lots[first][same]))
         return connected_components(sparse.coo_array(links, shape=(len(self),) * 2))[1]
 
     def chemistry(self, properties: Sequence[str]) -> np.ndarray:
@@ -167,7 +167,7 @@ class Lots:
         return None if label is None else texts(self.spectra.meta[label])
 
 
-def spread_out(n: int, most: int) -> np.ndarray:
+def subsample(n: int, most: int) -> np.ndarray:
     """All of n rows, or `most` of them drawn at random, in order."""
     return np.sort(np.random.default_rng(0).permutation(n)[:most])
 
@@ -193,7 +193,7 @@ def plain(meta: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=meta.index)
 
 
-def _fingerprints(values: np.ndarray) -> np.ndarray:
+def _hashes(values: np.ndarray) -> np.ndarray:
     # Single precision, so that a scan is still known after a trip through a text file.
     digests = (blake2b(row.astype("<f4").tobytes(), digest_size=8).digest() for row in values)
     return np.frombuffer(b"".join(digests), "<u8")

@@ -32,9 +32,9 @@ def summary(library: Contents) -> list[str]:
         lines.append(f"Classes of {settings.label}: {listing(f'{k} ({n:,})' for k, n in sizes)}.")
     if (n_copies := len(lots) - 1 - int(lots.groups().max())) > 0:
         lines.append(f"Lots that repeat another's scan under a new ID: {n_copies:,}.")
-    if oddities := [name for name in fit.oddities if name in spectra.ids]:
+    if outliers := [name for name in fit.outliers if name in spectra.ids]:
         lines.append(
-            f"Check the scans of these lots, which are unlike the rest: {listing(oddities)}."
+            f"Check the scans of these lots, which are unlike the rest: {listing(outliers)}."
         )
     lines.append(f"Recipe: {fit.recipe.describe()}.")
     how = "as asked" if settings.space != "auto" else "by default"
@@ -42,17 +42,17 @@ def summary(library: Contents) -> list[str]:
         how = "chosen by the backtest"
     is_pooled = settings.covariance == "pooled" and fit.space_name in ("pca", "wtsne")
     lines.append(f"Space: {fit.description}{', pooled covariance' * is_pooled} ({how}).")
-    noise = fit.yardstick.noise
+    noise = fit.scale.noise
     scans = f"; two scans of one lot are about {noise:.3g} apart" if noise else ""
-    lines.append(f"A lot counts as close within {fit.yardstick.reach:.3g}{scans}.")
+    lines.append(f"A lot counts as close within {fit.scale.max_distance:.3g}{scans}.")
     return [*lines, advice] if (advice := refit_advice(library)) else lines
 
 
 def refit_advice(library: Contents) -> str | None:
-    if library.strangers:
+    if library.added_outliers:
         return (
             "A refit is due: these added lots are unlike the fitted ones: "
-            f"{listing(library.strangers)}. Check their scans first, and remove any that are "
+            f"{listing(library.added_outliers)}. Check their scans first, and remove any that are "
             "faulty or from another instrument."
         )
     if library.revised:

@@ -17,7 +17,7 @@ from wassermap.library.backtest.selection import Backtest
 from wassermap.library.contents import Contents, Fit, Placed, Settings
 from wassermap.library.lots import Lots
 from wassermap.library.models.chemistry import ChemistryModel
-from wassermap.library.models.limits import Limits, Outline, Yardstick
+from wassermap.library.models.limits import DistanceScale, OutlierLimits, PCAModel
 from wassermap.library.models.projection import Projection
 from wassermap.library.models.spaces import ChemistrySpace, MapSpace
 
@@ -32,23 +32,30 @@ def _from_version_1(document: dict[str, Any], arrays: Arrays) -> None:
 FORMAT = Format(
     "library",
     records=[
-        Record("Contents", Contents, "settings lots fit placed n_changed strangers revised"),
+        Record(
+            "Contents",
+            Contents,
+            "settings lots fit placed n_changed strangers=added_outliers revised",
+        ),
         Record("Settings", Settings, "properties label space covariance replicates dropped"),
-        Record("Lots", Lots, "spectra n_scans prints print_lots repeats repeat_lots"),
+        Record(
+            "Lots", Lots, "spectra n_scans prints=hashes print_lots=hash_lots repeats repeat_lots"
+        ),
         Record(
             "Fit",
             Fit,
-            "recipe space_name description space model limits yardstick backtest n_lots oddities",
+            "recipe space_name description space model limits yardstick=scale backtest n_lots "
+            "oddities=outliers",
         ),
         Record("Placed", Placed, "points chemistry"),
         Record("Backtest", Backtest, "basis table error low high property_errors has_skill notes"),
-        Record("Limits", Limits, "outline of_means of_scans usual_scans"),
-        Record("Outline", Outline, "centre axes spread"),
-        Record("Yardstick", Yardstick, "quantiles reach noise"),
+        Record("Limits", OutlierLimits, "outline=pca of_means of_scans usual_scans"),
+        Record("Outline", PCAModel, "centre axes spread=sd"),
+        Record("Yardstick", DistanceScale, "quantiles reach=max_distance noise"),
         Record("Projection", Projection, "centre basis shape_only"),
         Record("ChemistrySpace", ChemistrySpace, "model columns spectrum weight"),
         Record("MapSpace", MapSpace, "spectrum landmarks positions whitening"),
-        Record("ChemistryModel", ChemistryModel, "views anchors weights mean sd"),
+        Record("ChemistryModel", ChemistryModel, "views anchors=training_scores weights mean sd"),
     ],
     remedy="If it was one, restore it from a copy, or bring back the version before its last "
     "change with: wassermap library undo",

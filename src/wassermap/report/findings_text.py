@@ -30,7 +30,7 @@ class Line:
     descriptions: list[str]
 
 
-class Wording:
+class HitTable:
     """Puts a search into words, with as many digits as its numbers deserve."""
 
     def __init__(self, search: Search) -> None:
@@ -40,10 +40,8 @@ class Wording:
         self._measured = library.lots.chemistry(self.properties)
         spreads = library.placed.chemistry.std(axis=0).clip(1e-12)
         self._decimals = (1 - np.floor(np.log10(spreads))).clip(0).astype(int)
-        self._yardstick = library.fit.yardstick
-        self.measures = ["distance", "percentile"] + ["\u00d7\u00a0noise"] * bool(
-            self._yardstick.noise
-        )
+        self._scale = library.fit.scale
+        self.measures = ["distance", "percentile"] + ["\u00d7\u00a0noise"] * bool(self._scale.noise)
         meta = library.lots.descriptions(self.properties)
         asked = " ".join(search.conditions)
         by_interest = sorted(meta, key=lambda n: (n != library.settings.label, n not in asked))
@@ -88,14 +86,12 @@ class Wording:
         return lines
 
     def _measures(self, distance: float) -> list[str]:
-        percentile = self._yardstick.percentile(np.array(distance))
+        percentile = self._scale.percentile(np.array(distance))
         cells = [
             f"{distance:#.3g}".rstrip("."),
             f"{percentile:.1f}" if percentile >= 0.1 else "<0.1",
         ]
-        return (
-            [*cells, f"{distance / self._yardstick.noise:.1f}"] if self._yardstick.noise else cells
-        )
+        return [*cells, f"{distance / self._scale.noise:.1f}"] if self._scale.noise else cells
 
     def _chemistry(
         self, values: np.ndarray, is_predicted: np.ndarray, wanted: np.ndarray | None
@@ -111,20 +107,20 @@ class Wording:
 
 def search_notes(search: Search) -> list[str]:
     """What a table of hits does not say: verdicts in words, blends, and lots left out."""
-    wording = Wording(search)
+    table = HitTable(search)
     notes = []
     for finding in search.findings:
-        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(wording, finding)]
+        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(table, finding)]
     return notes + _advice(search)
 
 
 def search_text(search: Search) -> str:
-    wording = Wording(search)
+    table = HitTable(search)
     text = []
     any_predicted = False
-    names = ["", "lot", "verdict", *wording.measures, *wording.properties, *wording.columns]
+    names = ["", "lot", "verdict", *table.measures, *table.properties, *table.columns]
     for target, finding in enumerate(search.findings):
-        lines = wording.lines(target)
+        lines = table.lines(target)
         any_predicted |= any("*" in value for line in lines for value, _ in line.chemistry)
         cells = [
             [line.mark, "" if line.mark == "blend" else line.name, line.verdict, *line.measures]
@@ -132,15 +128,15 @@ def search_text(search: Search) -> str:
             + line.descriptions
             for line in lines
         ]
-        table = aligned(pd.DataFrame(cells, columns=names))
+        shown = aligned(pd.DataFrame(cells, columns=names))
         explanation = textwrap.fill(finding.explanation, 100)
-        text += [finding.headline, explanation, "", table, "", *_remarks(wording, finding), ""]
+        text += [finding.headline, explanation, "", shown, "", *_remarks(table, finding), ""]
     return "\n".join(text + [PREDICTED] * any_predicted + _advice(search)).replace("\n\n\n", "\n\n")
 
 
-def _remarks(wording: Wording, finding: Finding) -> list[str]:
+def _remarks(table: HitTable, finding: Finding) -> list[str]:
     blend = [finding.blend.describe()] if finding.blend else []
-    left_out = [f"  {line}" for line in wording.left_out(finding)]
+    left_out = [f"  {line}" for line in table.left_out(finding)]
     return blend + (["Nearer, but left out:", *left_out] if left_out else [])
 
 

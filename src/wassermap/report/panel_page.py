@@ -7,13 +7,13 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
-from wassermap.library.lots import spread_out
+from wassermap.library.lots import subsample
 from wassermap.library.search.findings import CLOSE, OUTSIDE, Search
 from wassermap.library.summary import summary
 from wassermap.maps.wtsne import WtSNE
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring
-from wassermap.report.findings_text import PREDICTED, Wording
+from wassermap.report.findings_text import PREDICTED, HitTable
 from wassermap.report.panel_plots import TARGET, map_figure, spectra_figure
 from wassermap.report.templates import write_page
 
@@ -41,11 +41,11 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
             f"A page shows at most {MOST_TARGETS} targets, not {len(search.findings):,}. "
             "Search for fewer at a time."
         )
-    wording = Wording(search)
+    table = HitTable(search)
     figures = _Figures(search)
     sections = []
     for target, finding in enumerate(search.findings):
-        lines = wording.lines(target)
+        lines = table.lines(target)
         colours = _HIT_COLOURS[: len(finding.rows)]
         sections.append(
             {
@@ -56,7 +56,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
                 "longest": 1.05 * max(search.reach, *(line.distance or 1e-300 for line in lines)),
                 "colours": {str(rank): colour for rank, colour in enumerate(colours, 1)},
                 "blend": finding.blend and finding.blend.describe(),
-                "left_out": wording.left_out(finding),
+                "left_out": table.left_out(finding),
                 **figures.of(target, colours),
             }
         )
@@ -65,7 +65,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
         "panel.html",
         search=search,
         sections=sections,
-        wording=wording,
+        table=table,
         classes=figures.classes,
         backtest=search.library.fit.backtest,
         summary=summary(search.library),
@@ -82,7 +82,7 @@ class _Figures:
     def __init__(self, search: Search) -> None:
         self._search = search
         library = search.library
-        sample = spread_out(len(library.lots), _MOST_MAPPED)
+        sample = subsample(len(library.lots), _MOST_MAPPED)
         hits = [finding.rows[: len(_HIT_COLOURS)] for finding in search.findings]
         self._rows = np.unique(np.concatenate([sample, *hits]))
         self._features = library.preprocessed(library.lots.spectra[self._rows])
@@ -104,7 +104,7 @@ class _Figures:
         finding = self._search.findings[target]
         recipe = self._search.library.fit.recipe
         hits = np.searchsorted(self._rows, finding.rows[: len(colours)])
-        # A map would put a stranger beside some lot, as if it belonged there.
+        # A map would put an outlier beside some lot, as if it belonged there.
         position = None if finding.verdict == OUTSIDE else self._target_positions[target]
         curves = self._target_features[target], self._features[hits], colours, self._usual
         return {

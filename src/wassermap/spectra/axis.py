@@ -15,10 +15,10 @@ def same_axis(first: np.ndarray, second: np.ndarray) -> bool:
     """Equal but for the digits that a text export drops."""
     if first.shape != second.shape:
         return False
-    return bool(np.abs(first - second).max() <= _slack(first))
+    return bool(np.abs(first - second).max() <= _tolerance(first))
 
 
-def _slack(axis: np.ndarray) -> float:
+def _tolerance(axis: np.ndarray) -> float:
     return 0.01 * float(np.median(np.diff(axis)))
 
 
@@ -45,10 +45,10 @@ def segments(axis: np.ndarray) -> list[slice]:
 
 def covered(axis: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Which points lie inside a measured stretch of the axis."""
-    slack = _slack(axis)
+    tolerance = _tolerance(axis)
     inside = np.zeros(len(points), bool)
     for part in segments(axis):
-        inside |= (points >= axis[part][0] - slack) & (points <= axis[part][-1] + slack)
+        inside |= (points >= axis[part][0] - tolerance) & (points <= axis[part][-1] + tolerance)
     return inside
 
 
@@ -62,9 +62,9 @@ def check_size(n_spectra: float, n_points: float, subject: str) -> None:
 
 def interpolate(values: np.ndarray, axis: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The spectra at ascending `points`, all of which the axis must cover."""
-    slack = _slack(axis)
-    nearest = np.searchsorted(axis, points - slack).clip(max=len(axis) - 1)
-    if np.abs(points - axis[nearest]).max() <= slack:
+    tolerance = _tolerance(axis)
+    nearest = np.searchsorted(axis, points - tolerance).clip(max=len(axis) - 1)
+    if np.abs(points - axis[nearest]).max() <= tolerance:
         return values.take(nearest, axis=1)
     from scipy.interpolate import make_interp_spline
 
@@ -74,11 +74,11 @@ def interpolate(values: np.ndarray, axis: np.ndarray, points: np.ndarray) -> np.
     for part in segments(axis):
         known = axis[part]
         if len(known) == 1:
-            result[:, np.abs(points - known[0]) <= slack] = values[:, part]
+            result[:, np.abs(points - known[0]) <= tolerance] = values[:, part]
             continue
-        own_slack = _slack(known)
-        first = np.searchsorted(points, known[0] - own_slack)
-        wanted = slice(first, np.searchsorted(points, known[-1] + own_slack, "right"))
+        own_tolerance = _tolerance(known)
+        first = np.searchsorted(points, known[0] - own_tolerance)
+        wanted = slice(first, np.searchsorted(points, known[-1] + own_tolerance, "right"))
         inside = points[wanted].clip(known[0], known[-1])
         degree = min(3, len(known) - 1)  # straight lines would put steps into a derivative
         for start in range(0, len(values), rows):

@@ -104,7 +104,7 @@ def disagreement(values: np.ndarray, ids: np.ndarray) -> np.ndarray:
     first, second, distance = np.concatenate(pairs).T
     if len(distance) > 100:
         return own / np.median(distance)
-    # Among few pairs, a bad scan would set its own yardstick.
+    # Among few pairs, a bad scan would set its own scale.
     usual = np.full(len(values), np.inf)
     for row in np.flatnonzero(np.isfinite(own)):
         if rest := distance[(first != row) & (second != row)].tolist():

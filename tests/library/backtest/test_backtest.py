@@ -6,7 +6,7 @@ import pytest
 
 import wassermap as wm
 from wassermap.library.backtest.fold import AVERAGE, RANDOM
-from wassermap.library.backtest.selection import Judge
+from wassermap.library.backtest.selection import SpaceSelector
 from wassermap.library.models.spaces import Choice
 from wassermap.library.simulated import PROPERTIES, simulated_scans
 
@@ -69,7 +69,7 @@ def folds_of(losses, hidden):
 def test_the_winners_error_comes_from_folds_that_did_not_choose_it():
     rng = np.random.default_rng(0)
     losses = {Choice("pca", k): rng.exponential(size=(100, 1)) for k in range(1, 300)}
-    backtest = Judge(folds_of(losses, losses), {"a": 1}, None).decide("auto", None)[1]
+    backtest = SpaceSelector(folds_of(losses, losses), {"a": 1}, None).decide("auto", None)[1]
     luckiest = min(each.mean() for each in losses.values()) ** 0.5
     assert luckiest < 0.89
     assert backtest.error == pytest.approx(1, abs=0.1)
@@ -80,7 +80,9 @@ def test_a_space_that_gives_up_hidden_properties_is_passed_over():
     errors = {Choice("euclidean"): (1, 1), Choice("chemistry", 0.1): (0.3, 1.15)}
     errors[Choice("chemistry", 1)] = (0.6, 1.05)
     losses, hidden = ({c: np.full((50, 2), e[k] ** 2) for c, e in errors.items()} for k in (0, 1))
-    chosen, backtest = Judge(folds_of(losses, hidden), {"a": 1, "b": 2}, None).decide("auto", None)
+    chosen, backtest = SpaceSelector(folds_of(losses, hidden), {"a": 1, "b": 2}, None).decide(
+        "auto", None
+    )
     assert chosen == Choice("chemistry", 1)
     assert backtest.property_errors == pytest.approx({"a": 0.6, "b": 1.2})
 

@@ -12,10 +12,15 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import wassermap as wm
-from wassermap.library.models.chemistry import _RIDGES, ChemistryModel, _informative_rows, _ridge
-from wassermap.library.models.limits import Outline
+from wassermap.library.models.chemistry import (
+    _RIDGES,
+    ChemistryModel,
+    _informative_rows,
+    _kernel_ridge,
+)
+from wassermap.library.models.limits import PCAModel
 from wassermap.library.models.projection import principal_components, whitening
-from wassermap.library.models.spaces import Choice, Fitter
+from wassermap.library.models.spaces import Choice, SpaceFitter
 from wassermap.library.search.blends import best_blend
 
 
@@ -25,12 +30,12 @@ def features(scans):
 
 
 def distances(fitter, choice):
-    points = fitter.fit(choice).place(fitter.features)
+    points = fitter.fit(choice).transform(fitter.features)
     return cdist(points, points)
 
 
 def test_plain_spaces_match_scipy(features):
-    fitter = Fitter(features, np.empty((80, 0)))
+    fitter = SpaceFitter(features, np.empty((80, 0)))
     euclidean, correlation = (distances(fitter, Choice(n)) for n in ("euclidean", "correlation"))
     np.testing.assert_allclose(euclidean, cdist(features, features), atol=1e-12)
     expected = cdist(features, features, "correlation")
@@ -39,7 +44,7 @@ def test_plain_spaces_match_scipy(features):
 
 def test_pca_and_pls_are_mahalanobis_on_scikit_learns_scores(features):
     y = features[:, [10]] - features[:, [50]]
-    fitter = Fitter(features, y)
+    fitter = SpaceFitter(features, y)
     for name, model in ("pca", PCA(4)), ("pls", PLSRegression(4, scale=False)):
         scores = model.fit(features, y * 1e4).transform(features)
         expected = cdist(scores, scores, "mahalanobis", VI=np.linalg.inv(np.cov(scores.T)))
@@ -47,12 +52,12 @@ def test_pca_and_pls_are_mahalanobis_on_scikit_learns_scores(features):
 
 
 def test_the_papers_space_is_mahalanobis_on_a_6d_map_and_places_like_it(features):
-    fitter = Fitter(features[:70], np.empty((70, 0)))
+    fitter = SpaceFitter(features[:70], np.empty((70, 0)))
     space, estimator = fitter.fit(Choice("wtsne")), wm.WtSNE(6).fit(fitter.scores)
-    new = estimator.transform(fitter.components.place(features[70:]))
+    new = estimator.transform(fitter.components.transform(features[70:]))
     inverse = np.linalg.inv(np.cov(estimator.embedding_.T))
     expected = cdist(new, estimator.embedding_, "mahalanobis", VI=inverse)
-    found = cdist(space.place(features[70:]), space.place(features[:70]))
+    found = cdist(space.transform(features[70:]), space.transform(features[:70]))
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
@@ -76,7 +81,7 @@ def test_leave_one_out_residuals_match_refitting():
     models = (KernelRidge(alpha=ridge, kernel="precomputed") for ridge in _RIDGES)
     residuals = [y - cross_val_predict(model, kernel, y, cv=LeaveOneOut()) for model in models]
     expected = min(residuals, key=np.linalg.norm)
-    np.testing.assert_allclose(_ridge(kernel, y)[1], expected, atol=1e-6)
+    np.testing.assert_allclose(_kernel_ridge(kernel, y)[1], expected, atol=1e-6)
 
 
 def test_the_model_learns_a_curve_and_keeps_measured_values():
@@ -97,12 +102,12 @@ def test_a_rare_property_keeps_its_lots_in_a_large_library():
 
 
 def test_t2_and_q_match_their_definitions(features):
-    outline = Outline.fit(principal_components(features[:60]), features[:60], 3)
+    pca = PCAModel.fit(principal_components(features[:60]), features[:60], 3)
     pca = PCA(3).fit(features[:60])
     scores = pca.transform(features[60:])
     t2 = (scores**2 / pca.explained_variance_).sum(axis=1)
     q = ((features[60:] - pca.inverse_transform(scores)) ** 2).sum(axis=1)
-    np.testing.assert_allclose(outline.statistics(features[60:]).T, [t2, q], rtol=1e-6)
+    np.testing.assert_allclose(pca.statistics(features[60:]).T, [t2, q], rtol=1e-6)
 
 
 def anything(sets, shares):

@@ -129,11 +129,11 @@ def test_ordinary_lots_are_inside_even_from_one_scan(built, new_scans):
         assert built.search(targets).targets.are_outside.mean() <= 0.1
 
 
-def test_a_stranger_gets_a_no_and_no_blend(built, new_scans):
-    stranger = with_foreign_band(new_scans[:3])
+def test_an_outlier_gets_a_no_and_no_blend(built, new_scans):
+    outlier = with_foreign_band(new_scans[:3])
     for answer in built.substitutes, built.blend:
         with pytest.warns(wm.NoSubstituteWarning, match="N001 is outside the library"):
-            table = answer(stranger)
+            table = answer(outlier)
         assert set(table["verdict"]) == {"outside the library"}
     assert table["id"].isna().all()
 

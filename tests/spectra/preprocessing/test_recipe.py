@@ -17,7 +17,7 @@ def wave(axis):
     return np.sin(axis / 80)
 
 
-def slope(axis):
+def wave_derivative(axis):
     return np.cos(axis / 80) / 80
 
 
@@ -48,7 +48,7 @@ AXES = {
 def test_the_derivative_is_the_true_one_on_any_axis(axis):
     result = wm.SavitzkyGolay().fit_transform(wm.Spectra(wave(axis), axis))
     assert axis.min() <= result.axis[0] and result.axis[-1] <= axis.max()
-    np.testing.assert_allclose(result.values[0], slope(result.axis), atol=1e-4)
+    np.testing.assert_allclose(result.values[0], wave_derivative(result.axis), atol=1e-4)
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 2])
@@ -56,7 +56,7 @@ def test_rounded_headers_count_as_even(decimals):
     true = 4000.13 + 3.857 * np.arange(500)
     result = wm.SavitzkyGolay().fit_transform(wm.Spectra(wave(true), true.round(decimals)))
     np.testing.assert_array_equal(result.axis, true.round(decimals))
-    np.testing.assert_allclose(result.values[0, 4:-4], slope(true)[4:-4], atol=1e-4)
+    np.testing.assert_allclose(result.values[0, 4:-4], wave_derivative(true)[4:-4], atol=1e-4)
 
 
 def test_second_derivative_of_a_parabola():
@@ -148,7 +148,7 @@ def test_new_scans_are_brought_to_the_fitted_axis(spectra):
     wavenumbers = np.arange(4100.0, 7600, 4)
     result = recipe.transform(wm.Spectra(wave(1e7 / wavenumbers), wavenumbers, unit="cm-1"))
     assert (result.unit, result.axis[0]) == ("nm", 1334)
-    np.testing.assert_allclose(result.values[0], slope(result.axis), atol=1e-4)
+    np.testing.assert_allclose(result.values[0], wave_derivative(result.axis), atol=1e-4)
     with pytest.raises(wm.InputError, match="never extrapolated"):
         recipe.transform(wm.Spectra(wave(NM[:300]), NM[:300], unit="nm"))
 

@@ -163,8 +163,8 @@ def _points(block: _Block) -> tuple[np.ndarray, np.ndarray]:
 def _check_x(starts: np.ndarray, axis: np.ndarray, x_factor: float) -> None:
     """Each line starts with its own X, rounded. Some writers give that of the next point."""
     line, x, point = starts.T
-    slack = 1.5 * abs(axis[1] - axis[0]) + abs(x_factor)
-    fails = ~(np.abs(x * x_factor - axis[point.astype(int)]) <= slack)
+    tolerance = 1.5 * abs(axis[1] - axis[0]) + abs(x_factor)
+    fails = ~(np.abs(x * x_factor - axis[point.astype(int)]) <= tolerance)
     if fails.any():
         raise InputError(f"the X check fails in line {line[fails][0]:.0f}")
 
@@ -177,7 +177,7 @@ def _first_y_notes(block: _Block, values: np.ndarray, name: str) -> list[str]:
     except InputError:
         return []
     decimals = len(block.labels["FIRSTY"].partition(".")[2])
-    slack = min(abs(resolution), 0.1) + 10.0**-decimals + 1e-4 * abs(declared)
-    if not abs(values[0] - declared) > slack:
+    tolerance = min(abs(resolution), 0.1) + 10.0**-decimals + 1e-4 * abs(declared)
+    if not abs(values[0] - declared) > tolerance:
         return []
     return [f"'{name}' starts at {values[0]:g}, though its header's FIRSTY says {declared:g}."]

@@ -19,7 +19,7 @@ from wassermap.io.guard import stored_kind
 from wassermap.io.storage.atomic import atomic_write, create_for_everyone, remove_drafts, writing
 
 _KEPT = ".previous"
-_PATIENCE = 600  # seconds to wait for another writer, which may be refitting
+_LOCK_TIMEOUT = 600  # seconds to wait for another writer, which may be refitting
 
 
 def previous_version(path: Path) -> Path:
@@ -86,7 +86,7 @@ def _lock(path: Path, held: ExitStack) -> None:
     if not lock.exists():
         create_for_everyone(lock)  # since the file itself may be shared later
     try:
-        held.enter_context(FileLock(lock, timeout=_PATIENCE, mode=0o666))
+        held.enter_context(FileLock(lock, timeout=_LOCK_TIMEOUT, mode=0o666))
     except Timeout:
         raise InputError(f"{path} is being changed by someone else. Try again later.") from None
     except PermissionError:

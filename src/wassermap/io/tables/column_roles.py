@@ -8,7 +8,7 @@ import numpy as np
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples, names_label
-from wassermap.io.tables.grid import spread
+from wassermap.io.tables.grid import evenly_spaced
 from wassermap.io.tables.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
 from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import AxisRun, names_axis, names_id
@@ -44,7 +44,7 @@ def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns that are mainly numbers. A stray word in one is an error later, by its row."""
     body = table.body
     needed = max(columns, default=0) + 1
-    rows = [body.lines[k].split(body.separator, needed) for k in spread(len(table), 30)]
+    rows = [body.lines[k].split(body.separator, needed) for k in evenly_spaced(len(table), 30)]
     return [j for j in columns if _is_numeric(body.cleaned([row[j] for row in rows]), table, j)]
 
 

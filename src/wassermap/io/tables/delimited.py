@@ -11,7 +11,7 @@ from charset_normalizer import from_bytes
 
 from wassermap.errors import InputError
 from wassermap.io.options import SEPARATORS, ReadOptions
-from wassermap.io.tables.grid import Grid, count_numbers, spread
+from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.spectra.axis import MAX_VALUES, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
@@ -109,7 +109,7 @@ def _separator(lines: list[str]) -> str:
     General sniffers go by regularity alone, which titles and decimal commas defeat.
     """
     filled = [line for line in lines if line and not line.isspace()]
-    sample = [filled[i][:1000].strip(" ") for i in spread(len(filled), 25)]
+    sample = [filled[i][:1000].strip(" ") for i in evenly_spaced(len(filled), 25)]
     scores: dict[str, tuple[int, int, int]] = {}
     for separator in SEPARATORS:
         if not any(separator in line for line in sample):

@@ -74,7 +74,7 @@ def _is_plain(text: str) -> bool:
     return text.isascii() and text.isprintable() and "'" not in text
 
 
-def spread(n: int, most: int) -> list[int]:
+def evenly_spaced(n: int, most: int) -> list[int]:
     """At most `most` positions from the first to the last of `n`."""
     return list(range(n)) if n <= most else [k * (n - 1) // (most - 1) for k in range(most)]
 

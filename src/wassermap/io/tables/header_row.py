@@ -9,7 +9,7 @@ from statistics import median, mode
 
 import numpy as np
 
-from wassermap.io.tables.grid import Grid, count_numbers, spread
+from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.io.tables.numbers import decimal_mark, is_missing, is_number, is_word, to_number
 from wassermap.spectra.headings import MIN_POINTS, is_counting, names_axis, names_id
 
@@ -46,7 +46,7 @@ class Profile:
 
     @classmethod
     def of(cls, grid: Grid) -> "Profile":
-        sample = [probe(grid, position) for position in spread(len(grid), 40)]
+        sample = [probe(grid, position) for position in evenly_spaced(len(grid), 40)]
         places = [list(compress(count(), map(is_number, row))) for row in sample]
         counts = list(map(len, places))
         half = max(counts) / 2

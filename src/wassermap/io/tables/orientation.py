@@ -38,7 +38,7 @@ def _points(table: Table, column: int) -> np.ndarray:
 
 
 def _axis_down(table: Table, columns: list[int]) -> np.ndarray | None:
-    """The numbers of the first column, if they could be an axis. Flaws are reported later."""
+    """The numbers of the first column, if they could be an axis. Errors are reported later."""
     if len(columns) < 2:
         return None
     points = _points(table.rows(slice(200)), _axis_column(table, columns))

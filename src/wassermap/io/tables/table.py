@@ -115,20 +115,20 @@ class Table:
         """The columns as a read-only matrix. A cell that is no finite number is an error."""
         values = np.empty((len(self), len(columns)))
         step = math.ceil(len(self) / math.ceil(values.size / _CELLS_AT_ONCE)) if values.size else 1
-        flawed: list[int] = []
+        bad_blocks: list[int] = []
 
         def fill(start: int) -> None:
-            if start > min(flawed, default=start):  # only the first flaw is reported
+            if start > min(bad_blocks, default=start):  # only the first bad cell is reported
                 return
             block = values[start : start + step]
             text = self._cut(self.body.lines[start : start + step], columns)
             block[:] = np.reshape(self._parse(text, block.size), block.shape)
             if not np.isfinite(block).all():
-                flawed.append(start)
+                bad_blocks.append(start)
 
         _run([partial(fill, start) for start in range(0, len(self), step)])
-        if flawed:
-            start = min(flawed)
+        if bad_blocks:
+            start = min(bad_blocks)
             row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
             raise self._bad_cell(start + row, columns[position], ids)
         values.flags.writeable = False

@@ -7,7 +7,7 @@ from statistics import mode
 
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
-from wassermap.io.tables.grid import Grid, count_numbers, spread
+from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.io.tables.header_row import Profile, find_header, probe, width
 from wassermap.io.tables.numbers import decimal_mark, is_number, is_word
 from wassermap.io.tables.table import Table
@@ -54,7 +54,7 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     names = _names(body, None if header is None else grid.row(header))
     check_size(len(body), len(names), grid.source)
     _make_rectangular(body, len(names))
-    sample = [cell for k in spread(len(body), 40) for cell in probe(body, k)]
+    sample = [cell for k in evenly_spaced(len(body), 40) for cell in probe(body, k)]
     decimal = options.decimal or decimal_mark(sample) or decimal_mark(names[:200])
     table = Table(body, names, [], header is not None, decimal, units, preamble, notes)
     top = body.row(0)
@@ -104,7 +104,7 @@ def _is_summary(grid: Grid, start: int, position: int, profile: Profile) -> bool
 
 
 def _names(body: Grid, header: list[str] | None) -> list[str]:
-    usual = mode(width(body.row(k)) for k in spread(len(body), 5))
+    usual = mode(width(body.row(k)) for k in evenly_spaced(len(body), 5))
     if header is None:
         return [""] * usual
     if len(header) == usual - 1 and body.separator != ",":  # R gives its row names no heading

@@ -35,7 +35,7 @@ def work_folder(path: Path) -> Path:
     return target.with_name(f"{target.name}.partial")
 
 
-def check_size(path: Path, n: int) -> None:
+def check_sample_count(path: Path, n: int) -> None:
     if n > MOST_SAMPLES:
         raise InputError(
             f"{n:,} samples are past the limit of {MOST_SAMPLES:,} for a matrix of distances. "
@@ -63,7 +63,7 @@ class DistanceFile:
             return f"Resuming: {self._log.count:,} of {blocks} are done."
         return f"{self._job.shape[0]:,} x {self._job.shape[1]:,} distances in {blocks}."
 
-    def check_room(self) -> None:
+    def check_disk_space(self) -> None:
         n, m = self._job.shape
         result = n * m * (ENTRY.itemsize if self._is_array else _TEXT_BYTES)
         needed = self._log.bytes_to_come() + result
@@ -131,7 +131,7 @@ def distance_file(path: Path, job: Job, *, restart: bool = False) -> Iterator[Di
                     log = BlockLog(file, job)
                     try:
                         making = DistanceFile(path, job, log)
-                        making.check_room()
+                        making.check_disk_space()
                         yield making
                     finally:
                         is_needed = log.count > 0

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wassermap.library.models.projection import squared_distances
-from wassermap.library.models.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, Fitter
+from wassermap.library.models.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, SpaceFitter
 
 RANDOM = Choice("random")
 AVERAGE = Choice("average")
@@ -16,11 +16,11 @@ Losses = dict[Choice, np.ndarray]  # for each held-out lot and property; NaN whe
 
 
 @dataclass(frozen=True)
-class Trial:
+class Fold:
     """`known` holds the properties, or the class codes, of the fitted lots, and `truth` those of
     the held-out ones. The spaces see the held-out `queries` as new scans, without chemistry."""
 
-    fitter: Fitter
+    fitter: SpaceFitter
     queries: np.ndarray
     known: np.ndarray
     truth: np.ndarray
@@ -52,12 +52,14 @@ class Trial:
         space = self.fitter.fit(choice, hidden, of_scores=of_scores)
         lots, queries = self._scores if of_scores else (self.fitter.features, self.queries)
         chemistry = self.fitter.completed if self.has_chemistry else None
-        return squared_distances(space.place(queries, predicted), space.place(lots, chemistry))
+        return squared_distances(
+            space.transform(queries, predicted), space.transform(lots, chemistry)
+        )
 
     @cached_property
     def _scores(self) -> tuple[np.ndarray, np.ndarray]:
-        place = self.fitter.components.place
-        return place(self.fitter.features), place(self.queries)
+        transform = self.fitter.components.transform
+        return transform(self.fitter.features), transform(self.queries)
 
     def _losses(self, distances: np.ndarray) -> np.ndarray:
         """Each property is scored on the nearest lot for which it was measured."""
@@ -79,11 +81,11 @@ class Trial:
             mean = known.mean(axis=0).filled(np.nan)
             variance = known.var(axis=0).filled(np.nan)
             random = (self.truth - mean) ** 2 + variance
-            oddness = ((known - mean) ** 2).filled(0).sum(axis=1)
+            unusualness = ((known - mean) ** 2).filled(0).sum(axis=1)
         else:
             shares = (self.truth == self.known.T).sum(axis=1) / max(known.count(), 1)
             random = np.where(np.isnan(self.truth), np.nan, 1 - shares[:, None])
             _, code, sizes = np.unique(self.known[:, 0], return_inverse=True, return_counts=True)
-            oddness = -sizes[code]
-        same_for_all = np.broadcast_to(oddness, (len(self.truth), len(oddness)))
+            unusualness = -sizes[code]
+        same_for_all = np.broadcast_to(unusualness, (len(self.truth), len(unusualness)))
         return {RANDOM: random, AVERAGE: self._losses(same_for_all)}

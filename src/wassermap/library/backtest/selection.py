@@ -58,7 +58,7 @@ class Backtest:
         return self.table.dropna(axis=1, how="all").assign(chosen=marks)
 
 
-class Judge:
+class SpaceSelector:
     """Reads the losses of all folds. `sds` has the properties' standard deviations by name; it is
     empty if the losses are of a `label`."""
 
@@ -85,13 +85,13 @@ class Judge:
             options = [choice for choice in options if choice.space != "chemistry"]
             options = options if self._has_skill(options) else [fallback]
         chosen = self._best(options, self._everyone)
-        losses = self._unbiased(options, self._losses)
+        losses = self._nested_losses(options, self._losses)
         rows = []
         for name in SPACES:
             if own := [choice for choice in everything if choice.space == name]:
                 best = chosen if chosen.space == name else self._best(own, self._everyone)
-                hidden = self._error(self._unbiased(own, self._hidden))
-                summary = self._summary(self._unbiased(own, self._losses))
+                hidden = self._error(self._nested_losses(own, self._hidden))
+                summary = self._summary(self._nested_losses(own, self._losses))
                 shown = hidden if len(self._sds) > 1 else np.nan
                 rows.append((best.describe(), *summary, shown, best == chosen))
         for baseline, name in _BASELINES.items():
@@ -126,7 +126,7 @@ class Judge:
             options = [choice for choice in options if hidden[choice] <= limit]
         return min(options, key=lambda choice: float(self._error(self._losses[choice], weights)))
 
-    def _unbiased(self, options: list[Choice], source: Losses) -> np.ndarray:
+    def _nested_losses(self, options: list[Choice], source: Losses) -> np.ndarray:
         """Each fold's losses under the option that the other folds choose."""
         folds = [self._fold == fold for fold in np.unique(self._fold)]
         return np.vstack([source[self._best(options, 1.0 * ~own)][own] for own in folds])
@@ -136,7 +136,7 @@ class Judge:
         # ordinary lots. So it has to beat the most ordinary one.
         by_chemistry = any(choice.space == "chemistry" for choice in options)
         baseline = self._error(self._losses[AVERAGE if by_chemistry else RANDOM], self._resamples)
-        errors = self._error(self._unbiased(options, self._losses), self._resamples)
+        errors = self._error(self._nested_losses(options, self._losses), self._resamples)
         return bool(np.mean(errors < 0.95 * baseline) >= 0.99)
 
     def _notes(

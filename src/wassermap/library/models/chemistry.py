@@ -28,13 +28,13 @@ class ChemistryModel:
     Attributes
     ----------
     views : principal components of the spectra, and of their shapes
-    anchors : the fitted lots in each view
-    weights : (kernels, anchors, properties), giving values in standard deviations from the mean
+    training_scores : the fitted lots in each view
+    weights : dual, (kernels, lots, properties), giving values in standard deviations from the mean
     mean, sd : of each property's measured values
     """
 
     views: list[Projection]
-    anchors: list[np.ndarray]
+    training_scores: list[np.ndarray]
     weights: np.ndarray
     mean: np.ndarray
     sd: np.ndarray
@@ -52,20 +52,22 @@ class ChemistryModel:
         views = workers.map(
             lambda only: principal_components(features, shape_only=only), (False, True)
         )
-        anchors = [view.place(features) for view in views]
-        kernels = list(_kernels(anchors, anchors))
+        training_scores = [view.transform(features) for view in views]
+        kernels = list(_kernels(training_scores, training_scores))
         weights = np.zeros((len(kernels), *scaled.shape))
         # Properties measured on the same lots share the costly decompositions.
         patterns, pattern_of = np.unique(np.isfinite(scaled).T, axis=0, return_inverse=True)
         for number, known in enumerate(patterns):
             if known.any():
                 columns = np.flatnonzero(pattern_of.ravel() == number)
-                ridge = partial(_ridge, values=scaled[known][:, columns])
+                ridge = partial(_kernel_ridge, values=scaled[known][:, columns])
                 fits = workers.map(ridge, [kernel[np.ix_(known, known)] for kernel in kernels])
                 duals, residuals = np.array(fits).swapaxes(0, 1)
                 for j, column in enumerate(columns):
-                    weights[:, known, column] = _shares(residuals[..., j])[:, None] * duals[..., j]
-        return cls(views, anchors, weights, mean, sd)
+                    weights[:, known, column] = (
+                        _stacking_weights(residuals[..., j])[:, None] * duals[..., j]
+                    )
+        return cls(views, training_scores, weights, mean, sd)
 
     def complete(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
         """The measured chemistry, with predictions wherever it is missing."""
@@ -74,7 +76,9 @@ class ChemistryModel:
         lacking = np.flatnonzero(np.isnan(values).any(axis=1))
         for start in range(0, len(lacking), _BLOCK):
             rows = lacking[start : start + _BLOCK]
-            kernels = _kernels([view.place(features[rows]) for view in self.views], self.anchors)
+            kernels = _kernels(
+                [view.transform(features[rows]) for view in self.views], self.training_scores
+            )
             scaled = sum(k @ weights for k, weights in zip(kernels, self.weights, strict=True))
             predicted = self.mean + self.sd * scaled
             values[rows] = np.where(np.isnan(values[rows]), predicted, values[rows])
@@ -89,26 +93,26 @@ def _informative_rows(known: np.ndarray) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
-def _kernels(queries: list[np.ndarray], anchors: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """For each view: a nearly linear kernel, a local one, and a local one on evened-out scores.
+def _kernels(queries: list[np.ndarray], training_scores: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """For each view: a nearly linear kernel, a local one, and a local one on Pareto-scaled scores.
 
     Stored weights belong to these kernels: changing one needs a new version of the file format.
     """
-    for placed, fitted in zip(queries, anchors, strict=True):
+    for placed, fitted in zip(queries, training_scores, strict=True):
         squared = squared_distances(placed, fitted)
         yield 1 + 30 * np.exp(-squared / 200)
         yield _matern(squared)
         spread = fitted.std(axis=0) + 1e-12
-        evening = 1 / np.sqrt(spread * spread.sum())
-        yield _matern(squared_distances(placed * evening, fitted * evening))
+        pareto_scaling = 1 / np.sqrt(spread * spread.sum())
+        yield _matern(squared_distances(placed * pareto_scaling, fitted * pareto_scaling))
 
 
 def _matern(squared: np.ndarray) -> np.ndarray:
-    reach = np.sqrt(squared) / 3
-    return 1 + (1 + reach) * np.exp(-reach)
+    distance = np.sqrt(squared) / 3
+    return 1 + (1 + distance) * np.exp(-distance)
 
 
-def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _kernel_ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Dual weights and leave-one-out residuals, at each column's best ridge.
 
     With A = (K + ridge I)^-1, the weights are A y, and lot i's residual is (A y)_i / A_ii.
@@ -122,7 +126,7 @@ def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return duals[best, columns].T, residuals[best, columns].T
 
 
-def _shares(residuals: np.ndarray) -> np.ndarray:
+def _stacking_weights(residuals: np.ndarray) -> np.ndarray:
     """The shares, positive and of sum 1, under which the rows' mean is smallest."""
     from scipy.optimize import nnls
 

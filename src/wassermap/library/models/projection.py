@@ -19,7 +19,7 @@ class Projection:
     basis: np.ndarray | None = None
     shape_only: bool = False
 
-    def place(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
+    def transform(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
         centred = (shapes(features) if self.shape_only else features) - self.centre
         return centred if self.basis is None else centred @ self.basis
 

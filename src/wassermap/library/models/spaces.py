@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wassermap.library.lots import spread_out
+from wassermap.library.lots import subsample
 from wassermap.library.models.chemistry import ChemistryModel
 from wassermap.library.models.projection import (
     MOST_FITTED,
@@ -73,10 +73,10 @@ class ChemistrySpace:
     spectrum: Projection
     weight: float
 
-    def place(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
+    def transform(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
         scaled = (self.model.complete(features, chemistry) - self.model.mean) / self.model.sd
         shown = scaled[:, self.columns] / np.sqrt(len(self.columns))
-        return np.hstack([shown, self.weight * self.spectrum.place(features)])
+        return np.hstack([shown, self.weight * self.spectrum.transform(features)])
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class MapSpace:
     positions: np.ndarray
     whitening: np.ndarray
 
-    def place(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
+    def transform(self, features: np.ndarray, chemistry: np.ndarray | None = None) -> np.ndarray:
         from wassermap.maps.layout.placement import Landmarks
         from wassermap.maps.metrics.vectors import fit_metric
         from wassermap.maps.neighbours.cells import one_cell_each
@@ -99,14 +99,14 @@ class MapSpace:
         cells = one_cell_each(len(self.landmarks))
         positions = np.ascontiguousarray(self.positions, np.float32)
         fitted = Landmarks(points, cells, positions, _PERPLEXITY, workers)
-        queries = metric.points(self.spectrum.place(features), workers)
+        queries = metric.points(self.spectrum.transform(features), workers)
         return fitted.place(queries, workers) @ self.whitening
 
 
 Space = Projection | ChemistrySpace | MapSpace
 
 
-class Fitter:
+class SpaceFitter:
     """Fits any space to one set of lots. What spaces have in common is computed once.
 
     `pooled` holds the lots' classes if Mahalanobis distances use the covariance within them.
@@ -117,11 +117,11 @@ class Fitter:
     ) -> None:
         self.features = features
         self.chemistry = chemistry
-        self._rows = spread_out(len(features), MOST_FITTED)
+        self._rows = subsample(len(features), MOST_FITTED)
         self.sample = features[self._rows]
         self._pooled = None if pooled is None else pooled[self._rows]
         self.components = principal_components(self.sample)
-        self.scores = self.components.place(self.sample)
+        self.scores = self.components.transform(self.sample)
         self._rotations: dict[tuple[int, ...], np.ndarray] = {}
 
     @cached_property

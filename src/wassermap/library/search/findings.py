@@ -95,7 +95,7 @@ class Search:
 
     def hits(self) -> pd.DataFrame:
         """A row for each hit. A target for which no lot qualifies has one row, without an ID."""
-        yardstick = self.library.fit.yardstick
+        scale = self.library.fit.scale
         lots = self.library.lots
         owner = np.repeat(range(len(self.findings)), [len(f.rows) or 1 for f in self.findings])
         rows = np.concatenate([f.rows if len(f.rows) else [-1] for f in self.findings])
@@ -107,8 +107,8 @@ class Search:
             ("id", lots.spectra.ids[rows]),
             ("distance", distance),
             ("verdict", [v for f in self.findings for v in f.verdicts or [f.verdict]]),
-            ("percentile", yardstick.percentile(distance)),
-            ("noise multiple", distance / (yardstick.noise or np.nan)),
+            ("percentile", scale.percentile(distance)),
+            ("noise multiple", distance / (scale.noise or np.nan)),
             *self._chemistry(self.library.placed.chemistry[rows], owner),
         ]
         if properties := self.library.settings.properties:

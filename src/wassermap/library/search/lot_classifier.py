@@ -11,7 +11,7 @@ from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
 from wassermap.evaluate.cross_validation import grouped_folds
 from wassermap.library.contents import Contents
-from wassermap.library.lots import Lots, spread_out
+from wassermap.library.lots import Lots, subsample
 from wassermap.library.models.limits import upper_limit
 from wassermap.library.models.projection import principal_components, squared_distances
 from wassermap.spectra.preprocessing.recipe import Recipe
@@ -30,16 +30,16 @@ class _Model:
         self._recipe = clone(recipe)
         features = self._recipe.fit_transform(lots).values
         self._components = principal_components(features)
-        self._scores = self._components.place(features)
+        self._scores = self._components.transform(features)
         self._classes = classes
         self._classifier = make_classifier(method).fit(self._scores, classes, groups)
 
-    def place(self, spectra: Spectra) -> np.ndarray:
-        return self._components.place(self._recipe.transform(spectra).values)
+    def transform(self, spectra: Spectra) -> np.ndarray:
+        return self._components.transform(self._recipe.transform(spectra).values)
 
     def predict(self, spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:
         """Each spectrum's class, and its distance from the nearest lot of that class."""
-        scores = self.place(spectra)
+        scores = self.transform(spectra)
         classes = self._classifier.predict(scores)
         squared = squared_distances(scores, self._scores)
         squared[classes[:, None] != self._classes] = np.inf
@@ -61,7 +61,7 @@ class LotClassifier:
     confusion: pd.DataFrame
     _library: Contents
     _model: _Model
-    _reach: float
+    _max_distance: float
 
     @classmethod
     def fit(cls, library: Contents, method: str) -> "LotClassifier":
@@ -86,18 +86,20 @@ class LotClassifier:
         names = sorted(set(classes))
         counts = pd.crosstab(classes, given, rownames=["true"], colnames=["given"])
         confusion = counts.reindex(index=names, columns=names, fill_value=0)
-        reach = float(np.sqrt(upper_limit(distances**2) + _scan_noise(library, model) ** 2))
-        return cls(method, float(np.mean(given == classes)), confusion, library, model, reach)
+        max_distance = float(np.sqrt(upper_limit(distances**2) + _scan_noise(library, model) ** 2))
+        return cls(
+            method, float(np.mean(given == classes)), confusion, library, model, max_distance
+        )
 
     def predict(self, spectra: Spectra) -> pd.DataFrame:
         """A row for each lot: `id`, `class`, the `nearest class`, and the `reason` for a no."""
         lots = Lots.of(spectra)
-        excess = self._library.fit.limits.excess(
+        limit_ratios = self._library.fit.limits.limit_ratios(
             self._library.preprocessed(lots.spectra), lots.n_scans
         )
         nearest, distances = self._model.predict(lots.spectra)
         reasons = np.select(
-            [excess.max(axis=1) > 1, distances > self._reach],
+            [limit_ratios.max(axis=1) > 1, distances > self._max_distance],
             ["outside the library", "far from every lot of the nearest class"],
             "",
         )
@@ -127,7 +129,9 @@ def _scan_noise(library: Contents, model: _Model) -> float:
     if repeats is None:
         return 0.0
     means = library.lots.spectra[library.lots.repeat_lots]
-    return float(np.median(np.linalg.norm(model.place(repeats) - model.place(means), axis=1)))
+    return float(
+        np.median(np.linalg.norm(model.transform(repeats) - model.transform(means), axis=1))
+    )
 
 
 def _rows_to_learn(classes: np.ndarray, label: str) -> np.ndarray:
@@ -136,6 +140,6 @@ def _rows_to_learn(classes: np.ndarray, label: str) -> np.ndarray:
         raise InputError(f"Classifying needs two kinds of {label} with three lots or more each.")
     share = _MOST_LOTS / sum(map(len, members))
     kept = [
-        rows[spread_out(len(rows), max(int(share * len(rows)), _LEAST_KEPT))] for rows in members
+        rows[subsample(len(rows), max(int(share * len(rows)), _LEAST_KEPT))] for rows in members
     ]
     return np.sort(np.concatenate(kept))

@@ -46,7 +46,9 @@ class Ranking:
         self._tolerances = tolerances(within, library.settings.properties)
         if max_distance is not None:
             check_number("max_distance", max_distance, 0)
-        self._reach = library.fit.yardstick.reach if max_distance is None else max_distance
+        self._max_distance = (
+            library.fit.scale.max_distance if max_distance is None else max_distance
+        )
 
     def search(self, k: int, blend: int | None) -> Search:
         check_number("k", k, 1, whole=True)
@@ -54,7 +56,9 @@ class Ranking:
             check_number("The number of lots in a blend", blend, 1, MOST_PARTS, whole=True)
         findings = [self._finding(row, k, blend) for row in range(len(self._targets.lots))]
         limits = [f"{t.name} within {t.amount:g}{'%' * t.is_percent}" for t in self._tolerances]
-        return Search(self._library, self._targets, findings, self._reach, [*self._where, *limits])
+        return Search(
+            self._library, self._targets, findings, self._max_distance, [*self._where, *limits]
+        )
 
     def _finding(self, target: int, k: int, most_parts: int | None) -> Finding:
         distances = cdist(self._targets.placed.points[[target]], self._library.placed.points)[0]
@@ -95,7 +99,7 @@ class Ranking:
         )
 
     def _verdict(self, distance: float) -> str:
-        return CLOSE if distance <= self._reach else TOO_FAR
+        return CLOSE if distance <= self._max_distance else TOO_FAR
 
     @cached_property
     def _rows_by_folded_id(self) -> dict[str, list[int]]:
@@ -137,7 +141,7 @@ class Ranking:
             return None
         gap = shares @ offsets[parts]
         if is_map:
-            gap = library.fit.space.place(shares[None] @ features[parts]) - point
+            gap = library.fit.space.transform(shares[None] @ features[parts]) - point
         distance = float(np.linalg.norm(gap))
         rows = candidates[parts]
         expected = shares @ chemistry[parts]
@@ -147,9 +151,9 @@ class Ranking:
         self, target: int, verdict: str, rows: np.ndarray, distances: np.ndarray
     ) -> tuple[str, str]:
         name = self._targets.lots.spectra.ids[target]
-        yardstick = self._library.fit.yardstick
+        scale = self._library.fit.scale
         if verdict == OUTSIDE:
-            t2, q = self._targets.excess[target]
+            t2, q = self._targets.limit_ratios[target]
             return f"No substitute: {name} is outside the library", (
                 f"Its spectrum is unlike those of the library's lots (T2 at {t2:.1f} and Q at "
                 f"{q:.1f} times their limits), so the nearest lots mean little. It may be another "
@@ -163,14 +167,14 @@ class Ranking:
         if verdict == TOO_FAR:
             return f"No substitute: no lot is close enough to {name}", (
                 f"The nearest that qualifies, {best}, is at {distances[0]:.3g}. "
-                f"Close means within {self._reach:.3g}."
+                f"Close means within {self._max_distance:.3g}."
             )
-        farther = min(100 - yardstick.percentile(distances[0]), 99.9)
+        farther = min(100 - scale.percentile(distances[0]), 99.9)
         text = f"The two are more alike than {farther:.1f}% of the pairs of lots in the library"
-        if yardstick.noise:
-            times = distances[0] / yardstick.noise
+        if scale.noise:
+            times = distances[0] / scale.noise
             text += f", and differ {times:.1f} times as much as two scans of one lot"
-        if len(others := self._ids[rows[1:][distances[1:] <= self._reach]]):
+        if len(others := self._ids[rows[1:][distances[1:] <= self._max_distance]]):
             text += f". Also close: {listing(others)}"
         if self._library.fit.backtest.has_skill is False:
             text += ". Caution: in the backtest, this library's hits were no better than chance"

@@ -16,13 +16,13 @@ Wanted = str | Sequence[str] | Spectra
 
 @dataclass(frozen=True)
 class Targets:
-    """`excess` is T2 and Q over their limits. The library's own lots are inside it, and have 0."""
+    """`limit_ratios` are T2 and Q over their limits, and 0 for the library's own lots."""
 
     lots: Lots
     are_new: bool
     measured: np.ndarray
     placed: Placed
-    excess: np.ndarray
+    limit_ratios: np.ndarray
 
     @classmethod
     def of(cls, library: Contents, wanted: Wanted) -> "Targets":
@@ -39,12 +39,12 @@ class Targets:
     def new(cls, library: Contents, lots: Lots) -> "Targets":
         features = library.preprocessed(lots.spectra)
         measured = lots.chemistry(library.settings.properties)
-        excess = library.fit.limits.excess(features, lots.n_scans)
-        return cls(lots, True, measured, Placed.of(library.fit, features, measured), excess)
+        limit_ratios = library.fit.limits.limit_ratios(features, lots.n_scans)
+        return cls(lots, True, measured, Placed.of(library.fit, features, measured), limit_ratios)
 
     @property
     def are_outside(self) -> np.ndarray:
-        return self.excess.max(axis=1) > 1
+        return self.limit_ratios.max(axis=1) > 1
 
     def own_names(self, row: int, pattern: str | None) -> set[str]:
         """The IDs under which the library would hold this target."""

@@ -116,4 +116,4 @@ def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
 
 def _fit_in_words(library: Contents) -> tuple:
     fit = library.fit
-    return fit.description, fit.n_lots, fit.recipe.describe(), f"{fit.yardstick.reach:.9g}"
+    return fit.description, fit.n_lots, fit.recipe.describe(), f"{fit.scale.max_distance:.9g}"

@@ -25,18 +25,18 @@ def without_lots(old: Contents, gone: np.ndarray) -> Contents:
         lots=lots,
         placed=Placed(old.placed.points[kept], old.placed.chemistry[kept]),
         n_changed=old.n_changed + len(gone),
-        strangers=[name for name in old.strangers if name in lots.spectra.ids],
+        added_outliers=[name for name in old.added_outliers if name in lots.spectra.ids],
     )
 
 
 def with_lots(old: Contents, new: Lots, may_replace: bool, clear: Sequence[str]) -> Contents:
-    ousted = np.flatnonzero(pd.Index(old.lots.spectra.ids).isin(new.spectra.ids))
-    if len(ousted) and not may_replace:
+    replaced = np.flatnonzero(pd.Index(old.lots.spectra.ids).isin(new.spectra.ids))
+    if len(replaced) and not may_replace:
         raise InputError(
-            f"The library already has {listing(old.lots.spectra.ids[ousted])}. "
+            f"The library already has {listing(old.lots.spectra.ids[replaced])}. "
             "Give --replace to exchange those lots for the new ones."
         )
-    check_lot_count(len(old.lots) + len(new) - len(ousted))
+    check_lot_count(len(old.lots) + len(new) - len(replaced))
     stored = old.lots.table()
     outdated = [name for name in SCAN_COLUMNS if name in stored]
     table = overlaid(stored, new.table(), [*clear, *outdated])
@@ -45,12 +45,12 @@ def with_lots(old: Contents, new: Lots, may_replace: bool, clear: Sequence[str])
         np.vstack([old.placed.points, added.placed.points]),
         np.vstack([old.placed.chemistry, added.placed.chemistry]),
     )
-    both = replace(old, lots=old.lots.joined(new, table), placed=placed, strangers=[])
-    strangers = [name for name in old.strangers if name not in new.spectra.ids]
+    both = replace(old, lots=old.lots.joined(new, table), placed=placed, added_outliers=[])
+    added_outliers = [name for name in old.added_outliers if name not in new.spectra.ids]
     return replace(
-        without_lots(both, ousted) if len(ousted) else both,
+        without_lots(both, replaced) if len(replaced) else both,
         n_changed=old.n_changed + len(new),
-        strangers=[*strangers, *new.spectra.ids[added.are_outside]],
+        added_outliers=[*added_outliers, *new.spectra.ids[added.are_outside]],
         revised=list(dict.fromkeys([*old.revised, *_revised_lots(old, table)])),
     )
 

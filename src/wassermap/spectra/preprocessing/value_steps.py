@@ -111,8 +111,8 @@ class SavitzkyGolay(Step):
         """Row i turns a window's values into the fitted polynomial's derivative at its point i."""
         places = np.linspace(-1, 1, self.window)
         fit = np.linalg.pinv(legendre.legvander(places, self.order))
-        slopes = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
-        return legendre.legvander(places, self.order - self.derivative) @ slopes
+        derivatives = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
+        return legendre.legvander(places, self.order - self.derivative) @ derivatives
 
 
 class SNV(Step):
@@ -154,9 +154,9 @@ class MSC(Step):
     def _apply(self, spectra: Spectra) -> Spectra:
         values, _ = _centred(spectra, "MSC")
         reference = self.reference_ - self.reference_.mean()
-        agreement = np.vecdot(values, reference)
-        _refuse_any(agreement <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
-        values *= (reference @ reference / agreement)[:, None]
+        covariances = np.vecdot(values, reference)
+        _refuse_any(covariances <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
+        values *= (reference @ reference / covariances)[:, None]
         values += self.reference_.mean()
         return _processed(spectra, values, "MSC")
 
