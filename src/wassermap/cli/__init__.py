@@ -1,4 +1,7 @@
-"""The command line. Commands import the library when they run, so that --help is instant."""
+"""The command line: a module for each command, with their shared `flags` and `output`.
+
+It may import every package, but does so only when a command runs, so that --help is instant.
+"""
 
 import atexit
 import gc
@@ -6,6 +9,7 @@ import sys
 
 import typer
 
+import wassermap
 from wassermap.cli.classify import classify
 from wassermap.cli.compare import compare
 from wassermap.cli.convert import convert
@@ -32,8 +36,6 @@ app.command(no_args_is_help=True)(distances)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        import wassermap
-
         typer.echo(f"wassermap {wassermap.__version__}")
         raise typer.Exit
 

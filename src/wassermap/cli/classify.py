@@ -1,35 +1,32 @@
 """wassermap classify"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import option
+from wassermap.cli.output import check_paths, deliver, say, show
 
-from wassermap.cli.lots import LibraryFile, Scans, TableFile, check_files, reads_scans, show
-from wassermap.cli.shared import deliver, say
 
-
-@reads_scans
+@flags.reads_scans
 def classify(
-    file: LibraryFile,
-    spectra: Scans,
+    file: Path = flags.LIBRARY,
+    spectra: Path = flags.SCANS,
     *,
-    method: Annotated[str, Option(metavar="NAME", help="svm, knn or plsda.")] = "svm",
-    output: TableFile = None,
-    confusion: Annotated[
-        Path | None, Option(metavar="FILE", help="The confusion matrix, as a table.")
-    ] = None,
+    method: str = option("NAME", "svm, knn or plsda.", "svm"),
+    output: Path | None = flags.RESULT,
+    confusion: Path | None = option("FILE", "The confusion matrix, as a table."),
     reading: dict[str, Any],
 ) -> None:
     """Name the origin, or other class, of new scans, or say that it is none of these.
 
     Example: wassermap classify lots.wml new-scans/ -o origins.csv
     """
-    import wassermap as wm
     from wassermap.display import aligned
-    from wassermap.io.write import TABLE_ENDINGS
 
-    check_files(file, spectra, reading, (output, TABLE_ENDINGS), (confusion, TABLE_ENDINGS))
+    check_paths(file, {}, output, confusion)
+    check_paths(spectra, reading, output, confusion)
     library = wm.Library.load(file)
     scans = library.read_scans(spectra, **reading)
     classifier = library.classifier(method=method)

@@ -2,48 +2,35 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from wassermap.cli import shared
-from wassermap.cli.shared import check_paths, deliver, reads_data, say
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import option, output_file
+from wassermap.cli.output import check_paths, deliver, say
 from wassermap.evaluate.methods import DEFAULT_METHODS, METHODS
 
-if TYPE_CHECKING:
-    from wassermap.spectra.preprocessing.recipe import Recipe
 
-
-@reads_data
+@flags.reads_data
 def compare(
-    file: shared.SamplesFile,
+    file: Path = flags.SAMPLES,
     *,
-    label: shared.Label = None,
-    methods: Annotated[
-        str, Option(metavar="NAMES", help=f"Any of {', '.join(METHODS)}.")
-    ] = ",".join(DEFAULT_METHODS),
-    max_dims: Annotated[
-        int, Option(metavar="N", min=1, max=16, help="Classify in 1 to this many dimensions.")
-    ] = 7,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="The figures, as csv, tsv or xlsx."),
-    ] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="A page, as html.")] = None,
-    features: shared.Features = None,
-    standardize: shared.Standardize = False,
-    seed: shared.Seed = 0,
+    label: str | None = flags.LABEL,
+    methods: str = option("NAMES", f"Any of {', '.join(METHODS)}.", ",".join(DEFAULT_METHODS)),
+    max_dims: int = option("N", "Classify in 1 to this many dimensions.", 7, min=1, max=16),
+    output: Path | None = output_file("The figures, as csv, tsv or xlsx."),
+    report: Path | None = option("FILE", "A page, as html."),
+    features: list[str] | None = flags.FEATURES,
+    standardize: bool = flags.STANDARDIZE,
+    seed: int = flags.SEED,
     reading: dict[str, Any],
-    recipe: "Recipe | None",
+    recipe: flags.Preprocessing,
 ) -> None:
     """Map a file with several methods, and say which suits it.
 
     Example: wassermap compare spectra.csv --label origin --report compare.html
     """
-    import wassermap as wm
-    from wassermap.io.write import TABLE_ENDINGS
-
-    check_paths(file, reading, (output, TABLE_ENDINGS), (report, (".html", ".htm")))
+    check_paths(file, reading, output, page=report)
     choices: dict[str, Any] = {"label": label, "features": features or (), **reading}
     samples = wm.read_samples(file, recipe=recipe, standardize=standardize, **choices)
     say(*samples.summary())

@@ -1,40 +1,31 @@
 """wassermap convert"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
-
-from wassermap.cli.shared import PLOT_ENDINGS, check_paths, deliver, reads_data, say
-
-if TYPE_CHECKING:
-    from wassermap.spectra.preprocessing.recipe import Recipe
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import argument, option, output_file
+from wassermap.cli.output import check_paths, deliver, say
 
 
-@reads_data
+@flags.reads_data
 def convert(
-    file: Annotated[Path, Argument(metavar="FILE", help="A file of spectra, or a folder of them.")],
+    file: Path = argument("FILE", "A file of spectra, or a folder of them."),
     *,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="The spectra, as csv, tsv or xlsx."),
-    ] = None,
-    plot: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The spectra before and after, as png, pdf or svg."),
-    ] = None,
+    output: Path | None = output_file("The spectra, as csv, tsv or xlsx."),
+    plot: Path | None = option("FILE", "The spectra before and after, as png, pdf or svg."),
     reading: dict[str, Any],
-    recipe: "Recipe | None",
+    recipe: flags.Preprocessing,
 ) -> None:
     """Gather spectra into one table, with preprocessing and a plot if you wish.
 
     Example: wassermap convert scans/ --snv -o spectra.csv --plot before-after.png
     """
-    from wassermap.io.read import read_spectra
-    from wassermap.io.write import TABLE_ENDINGS, spectra_table
+    from wassermap.io.write import spectra_table
 
-    check_paths(file, reading, (output, TABLE_ENDINGS), (plot, PLOT_ENDINGS))
-    spectra = read_spectra(file, **reading)
+    check_paths(file, reading, output, plot=plot)
+    spectra = wm.read_spectra(file, **reading)
     say(f"{spectra.describe()}.", *spectra.notes)
     processed = None
     if recipe is not None:

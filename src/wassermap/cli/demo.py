@@ -2,18 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
 from typer import Argument, Exit
 
-from wassermap.cli.shared import say
+from wassermap.cli.output import say
+
+_FOLDER = Argument(Path("wassermap-demo"), metavar="[DIR]", help="Where to put the files.")
 
 
-def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to put the files.")] = Path(
-        "wassermap-demo"
-    ),
-) -> None:
+def demo(folder: Path = _FOLDER) -> None:
     """Map handwritten digits, and find substitutes among simulated lots. Needs no download.
 
     Example: wassermap demo my-demo

@@ -5,77 +5,52 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
+from typer import Exit
 
-from wassermap.cli import shared
-from wassermap.cli.shared import FLAG, check_paths, reads_data, say
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import option, output_file, switch
+from wassermap.cli.output import check_paths, say
+from wassermap.errors import InputError
 from wassermap.progress import Report, progress_bar
 
-if TYPE_CHECKING:
-    from wassermap.spectra.preprocessing.recipe import Recipe
-
-_PANEL = "Wasserstein distance"
 _SECONDS_BETWEEN_LINES = 30
 
-Shape = Annotated[
-    str | None,
-    Option(metavar="ROWSxCOLUMNS", help="The samples are images.", rich_help_panel=_PANEL),
-]
-Cost = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Or: a table of distances between bins.", rich_help_panel=_PANEL),
-]
-Power = Annotated[
-    float | None,
-    Option("--p", metavar="P", help="The power of the distance (1).", rich_help_panel=_PANEL),
-]
 
-
-@reads_data
+@flags.reads_data
 def distances(
-    file: shared.SamplesFile,
+    file: Path = flags.SAMPLES,
     *,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="The matrix, as npy, csv or tsv.")
-    ],
-    shape: Shape = None,
-    cost: Cost = None,
-    p: Power = None,
-    reg: Annotated[
-        float,
-        Option(metavar="R", help="The entropic regulariser; 0 is exact.", rich_help_panel=_PANEL),
-    ] = 0.0,
-    label: shared.Label = None,
-    features: shared.Features = None,
-    jobs: Annotated[
-        int | None, Option(metavar="N", help="Threads to use; by default every core.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Or: the scheduler of a Dask cluster.")
-    ] = None,
-    restart: Annotated[
-        bool, Option("--restart", metavar=FLAG, help="Discard the work of an unfinished run.")
-    ] = False,
+    output: Path = output_file("The matrix, as npy, csv or tsv.", ...),
+    shape: str | None = flags.SHAPE,
+    cost: Path | None = flags.COST,
+    p: float | None = flags.POWER,
+    reg: float = option(
+        "R", "The entropic regulariser; 0 is exact.", 0.0, rich_help_panel=flags.WASSERSTEIN
+    ),
+    label: str | None = flags.LABEL,
+    features: list[str] | None = flags.FEATURES,
+    jobs: int | None = flags.JOBS,
+    scheduler: str | None = option("ADDRESS", "Or: the scheduler of a Dask cluster."),
+    restart: bool = switch("--restart", "Discard the work of an unfinished run."),
     reading: dict[str, Any],
-    recipe: "Recipe | None",
+    recipe: flags.Preprocessing,
 ) -> None:
     """Find the Wasserstein distance between every two samples. Repeat the command to resume it.
 
     Example: wassermap distances images.npy --shape 28x28 -o distances.npy
     """
-    import wassermap as wm
     from wassermap.io.transport.bin_positions import read_ground
     from wassermap.io.transport.distance_file import ENDINGS, check_sample_count, distance_file
     from wassermap.transport.pairwise.cluster import on_cluster
     from wassermap.transport.pairwise.job import Job
 
     if jobs is not None and scheduler is not None:
-        raise wm.InputError("Give --jobs or --scheduler, not both: a cluster uses all its workers.")
-    check_paths(file, reading, (output, ENDINGS))
-    if cost is not None:
-        check_paths(cost, {}, (output, ENDINGS))
+        raise InputError("Give --jobs or --scheduler, not both: a cluster uses all its workers.")
+    check_paths(file, reading, output, table_endings=ENDINGS)
+    check_paths(cost, {}, output, table_endings=ENDINGS)
     samples = wm.read_samples(file, label=label, features=features or (), recipe=recipe, **reading)
     check_sample_count(output, len(samples.ids))
     ground = read_ground(samples, shape, cost, p)

@@ -3,99 +3,64 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from wassermap.cli import shared
-from wassermap.cli.distances import Cost, Power, Shape
-from wassermap.cli.shared import PLOT_ENDINGS, check_paths, deliver, reads_data, say
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import option, output_file
+from wassermap.cli.output import check_paths, deliver, say
 from wassermap.errors import InputError
 from wassermap.evaluate.methods import METHODS, find_method
-
-if TYPE_CHECKING:
-    from wassermap.spectra.preprocessing.recipe import Recipe
 
 Metric = StrEnum("Metric", ["euclidean", "cosine", "correlation", "wasserstein", "precomputed"])
 
 
-@reads_data
+@flags.reads_data
 def embed(
-    file: shared.SamplesFile,
+    file: Path = flags.SAMPLES,
     *,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="The coordinates, as csv, tsv or xlsx."),
-    ] = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="An interactive page, as html.")
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="A figure, as png, pdf or svg.")
-    ] = None,
-    label: shared.Label = None,
-    features: shared.Features = None,
-    standardize: shared.Standardize = False,
-    method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "wtsne",
-    dims: Annotated[int, Option(metavar="N", help="The dimensions of the map.")] = 2,
-    metric: Annotated[
-        Metric, Option(metavar="NAME", help=f"One of {', '.join(Metric)}.")
-    ] = Metric.euclidean,
-    shape: Shape = None,
-    cost: Cost = None,
-    p: Power = None,
-    perplexity: Annotated[
-        float | None, Option(metavar="N", help="About how many neighbours each sample has.")
-    ] = None,
-    transport_weight: Annotated[
-        float | None, Option(metavar="N", help="The weight on the global layout.")
-    ] = None,
-    kl_weight: Annotated[
-        float | None, Option(metavar="N", help="The weight on local detail.")
-    ] = None,
-    seed: shared.Seed = 0,
-    jobs: Annotated[
-        int | None, Option(metavar="N", help="Threads to use; by default every core.")
-    ] = None,
+    output: Path | None = output_file("The coordinates, as csv, tsv or xlsx."),
+    report: Path | None = option("FILE", "An interactive page, as html."),
+    plot: Path | None = option("FILE", "A figure, as png, pdf or svg."),
+    label: str | None = flags.LABEL,
+    features: list[str] | None = flags.FEATURES,
+    standardize: bool = flags.STANDARDIZE,
+    method: str = option("NAME", f"One of {', '.join(METHODS)}.", "wtsne"),
+    dims: int = option("N", "The dimensions of the map.", 2),
+    metric: Metric = option("NAME", f"One of {', '.join(Metric)}.", Metric.euclidean),
+    shape: str | None = flags.SHAPE,
+    cost: Path | None = flags.COST,
+    p: float | None = flags.POWER,
+    perplexity: float | None = option("N", "About how many neighbours each sample has."),
+    transport_weight: float | None = option("N", "The weight on the global layout."),
+    kl_weight: float | None = option("N", "The weight on local detail."),
+    seed: int = flags.SEED,
+    jobs: int | None = flags.JOBS,
     reading: dict[str, Any],
-    recipe: "Recipe | None",
+    recipe: flags.Preprocessing,
 ) -> None:
     """Map the samples of a file so that similar ones lie close together.
 
     Example: wassermap embed table.csv --label species -o map.csv --report map.html
     """
-    import wassermap as wm
     from wassermap.io.transport.bin_positions import read_ground
-    from wassermap.io.write import TABLE_ENDINGS, check_table_fits
+    from wassermap.io.write import check_table_fits
 
     if metric != Metric.wasserstein and (shape, cost, p) != (None, None, None):
         raise InputError("--shape, --cost and --p need --metric wasserstein.")
     chosen = find_method(method)
+    common: dict[str, Any] = {"random_state": seed, "n_jobs": jobs}
     estimator = chosen.make(
-        {
-            "n_components": dims,
-            "random_state": seed,
-            "n_jobs": jobs,
-            "verbose": sys.stderr.isatty(),
-        },
+        {"n_components": dims, "verbose": sys.stderr.isatty(), **common},
         metric=None if metric == Metric.euclidean else metric.value,
         perplexity=perplexity,
         transport_weight=transport_weight,
         kl_weight=kl_weight,
     )
-    pages = (report, (".html", ".htm"))
-    outputs = (output, TABLE_ENDINGS), pages, (plot, PLOT_ENDINGS)
-    check_paths(file, reading, *outputs)
-    if cost is not None:
-        check_paths(cost, {}, *outputs)
-    samples = wm.read_samples(
-        file,
-        label=label,
-        features=features or (),
-        recipe=recipe,
-        standardize=standardize,
-        **reading,
-    )
+    check_paths(file, reading, output, page=report, plot=plot)
+    check_paths(cost, {}, output, page=report, plot=plot)
+    choices: dict[str, Any] = {"label": label, "features": features or (), **reading}
+    samples = wm.read_samples(file, recipe=recipe, standardize=standardize, **choices)
     if output is not None:
         check_table_fits(output, len(samples.ids))
     say(*samples.summary())
@@ -119,13 +84,10 @@ def embed(
     if report is not None:
         can_be_scored = len(embedding) >= 3
         scored = (samples.values, embedding, samples.classes)
-        common: dict[str, Any] = measure | {"random_state": seed, "n_jobs": jobs}
-        quality = wm.map_quality(*scored, **common) if can_be_scored else None
-        tuning = (
-            f"perplexity {estimator.perplexity:g}, " if hasattr(estimator, "perplexity") else ""
-        )
-        settings = f"{tuning}{metric} distance, seed {seed}"
-        wm.write_map_page(
-            report, samples, embedding, quality, method=f"{chosen.title} ({settings})"
-        )
+        quality = wm.map_quality(*scored, **measure | common) if can_be_scored else None
+        settings = f"{metric} distance, seed {seed}"
+        if hasattr(estimator, "perplexity"):
+            settings = f"perplexity {estimator.perplexity:g}, {settings}"
+        title = f"{chosen.title} ({settings})"
+        wm.write_map_page(report, samples, embedding, quality, method=title)
         say(f"Wrote {report}. Open it in a web browser.")

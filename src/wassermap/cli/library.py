@@ -1,62 +1,49 @@
 """wassermap library"""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Argument, Option, Typer, echo
+from typer import Typer, echo
 
-from wassermap.cli.lots import LibraryFile, Scans, reads_scans
-from wassermap.cli.shared import FLAG, reads_data, reads_sheet, say
-
-if TYPE_CHECKING:
-    from wassermap.library.library import Library
-    from wassermap.spectra.preprocessing.recipe import Recipe
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import argument, option, output_file, switch
+from wassermap.cli.output import say
 
 library = Typer(
     no_args_is_help=True,
     help="Build and keep up a library of lots.\n\nExample: wassermap library info lots.wml",
 )
 
-Refit = Annotated[bool, Option("--refit", metavar=FLAG, help="Repeat the backtest and the fit.")]
-Clear = Annotated[
-    list[str] | None,
-    Option(metavar="NAMES", help="Columns in which a value that is not given is erased."),
-]
+_REFIT = switch("--refit", "Repeat the backtest and the fit.")
+_CLEAR = option("NAMES", "Columns in which a value that is not given is erased.")
 
 
 @library.command(no_args_is_help=True)
-@reads_data
+@flags.reads_data
 def build(
-    spectra: Scans,
+    spectra: Path = flags.SCANS,
     *,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="LIBRARY", help="The new file, such as lots.wml.")
-    ],
-    properties: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The columns that are chemistry.")
-    ] = None,
-    label: Annotated[
-        str | None, Option(metavar="NAME", help="The column of classes, such as the origin.")
-    ] = None,
-    space: Annotated[
-        str,
-        Option(metavar="NAME", help="auto, chemistry, pls, pca, wtsne, correlation or euclidean."),
-    ] = "auto",
-    covariance: Annotated[
-        str, Option(metavar="NAME", help="total, or pooled within the classes (pca and wtsne).")
-    ] = "total",
-    overwrite: Annotated[
-        bool, Option("--overwrite", metavar=FLAG, help="Replace an existing library.")
-    ] = False,
+    output: Path = output_file("The new file, such as lots.wml.", ..., "LIBRARY"),
+    properties: list[str] | None = option("A,B", "The columns that are chemistry."),
+    label: str | None = option("NAME", "The column of classes, such as the origin."),
+    space: str = option(
+        "NAME", "auto, chemistry, pls, pca, wtsne, correlation or euclidean.", "auto"
+    ),
+    covariance: str = option(
+        "NAME", "total, or pooled within the classes (pca and wtsne).", "total"
+    ),
+    overwrite: bool = switch("--overwrite", "Replace an existing library."),
     reading: dict[str, Any],
-    recipe: "Recipe | None",
+    recipe: flags.Preprocessing,
 ) -> None:
     """Make a library from scans, and test on its own lots how best to search it.
 
     Example: wassermap library build scans/ --meta lots.xlsx --properties sugar -o lots.wml
     """
-    import wassermap as wm
     from wassermap.library.wml_file import check_destination
 
     check_destination(output, overwrite)
@@ -85,57 +72,45 @@ def build(
 
 
 @library.command(no_args_is_help=True)
-@reads_scans
+@flags.reads_scans
 def add(
-    file: LibraryFile,
-    spectra: Scans,
+    file: Path = flags.LIBRARY,
+    spectra: Path = flags.SCANS,
     *,
-    replace: Annotated[
-        bool, Option("--replace", metavar=FLAG, help="Exchange lots that are there already.")
-    ] = False,
-    clear: Clear = None,
-    refit: Refit = False,
+    replace: bool = switch("--replace", "Exchange lots that are there already."),
+    clear: list[str] | None = _CLEAR,
+    refit: bool = _REFIT,
     reading: dict[str, Any],
 ) -> None:
     """Add lots. They are placed in the fitted space, unless you ask for a refit.
 
     Example: wassermap library add lots.wml new-scans/ --meta new-lots.xlsx
     """
-    import wassermap as wm
-
     drop_flagged = reading.pop("drop_flagged", False)
-    with wm.Library.edit(file) as lots:
+    with _editing(file, refit) as lots:
         scans = lots.read_scans(spectra, **reading)
         changes = lots.add(scans, replace=replace, clear=clear or (), drop_flagged=drop_flagged)
         say(*lots.spectra.notes)
-        if refit:
-            lots.refit(verbose=sys.stderr.isatty())
     say(*changes.lines() or ["The library has these scans and values already."])
     _report_change(lots, file, refit)
 
 
 @library.command(no_args_is_help=True)
-@reads_sheet
+@flags.reads_sheet
 def update(
-    file: LibraryFile,
-    table: Annotated[
-        Path, Argument(metavar="SHEET", help="A csv or xlsx file with a row for each lot.")
-    ],
+    file: Path = flags.LIBRARY,
+    table: Path = argument("SHEET", "A csv or xlsx file with a row for each lot."),
     *,
-    clear: Clear = None,
-    refit: Refit = False,
+    clear: list[str] | None = _CLEAR,
+    refit: bool = _REFIT,
     reading: dict[str, Any],
 ) -> None:
     """Bring in a newer sheet of stock, chemistry or other columns. Empty cells change nothing.
 
     Example: wassermap library update lots.wml stock.xlsx
     """
-    import wassermap as wm
-
-    with wm.Library.edit(file) as lots:
+    with _editing(file, refit) as lots:
         changes = lots.update(table, clear=clear or (), **reading)
-        if refit:
-            lots.refit(verbose=sys.stderr.isatty())
     if changes.cells.empty:
         say(f"{table} has no new value for any lot of the library.")
     say(*changes.lines())
@@ -143,13 +118,11 @@ def update(
 
 
 @library.command(no_args_is_help=True)
-def undo(file: LibraryFile) -> None:
+def undo(file: Path = flags.LIBRARY) -> None:
     """Take back the last change. A second undo takes back the first.
 
     Example: wassermap library undo lots.wml
     """
-    import wassermap as wm
-
     changes = wm.Library.undo(file)
     say(f"{file} is back as it was before its last change.", *changes.lines())
     _report_change(wm.Library.load(file), file, False)
@@ -158,52 +131,52 @@ def undo(file: LibraryFile) -> None:
 
 @library.command(no_args_is_help=True)
 def remove(
-    file: LibraryFile,
-    ids: Annotated[list[str], Argument(metavar="ID...", help="The lots to remove.")],
-    refit: Refit = False,
+    file: Path = flags.LIBRARY,
+    ids: list[str] = argument("ID...", "The lots to remove."),
+    refit: bool = _REFIT,
 ) -> None:
     """Remove lots.
 
     Example: wassermap library remove lots.wml L012 L013
     """
-    import wassermap as wm
-
-    with wm.Library.edit(file) as lots:
+    with _editing(file, refit) as lots:
         lots.remove(ids)
-        if refit:
-            lots.refit(verbose=sys.stderr.isatty())
     _report_change(lots, file, refit)
 
 
 @library.command(no_args_is_help=True)
-def refit(file: LibraryFile) -> None:
+def refit(file: Path = flags.LIBRARY) -> None:
     """Repeat the backtest and the fit on the present lots.
 
     Example: wassermap library refit lots.wml
     """
-    import wassermap as wm
-
     with wm.Library.edit(file) as lots:
         lots.refit(verbose=sys.stderr.isatty())
     _report_change(lots, file, True)
 
 
 @library.command(no_args_is_help=True)
-def info(file: LibraryFile) -> None:
+def info(file: Path = flags.LIBRARY) -> None:
     """Show what a library holds, and its backtest.
 
     Example: wassermap library info lots.wml
     """
-    import wassermap as wm
-
     _describe(wm.Library.load(file))
 
 
-def _describe(lots: "Library") -> None:
+@contextmanager
+def _editing(file: Path, refit: bool) -> Iterator["wm.Library"]:
+    with wm.Library.edit(file) as lots:
+        yield lots
+        if refit:
+            lots.refit(verbose=sys.stderr.isatty())
+
+
+def _describe(lots: "wm.Library") -> None:
     echo("\n".join([*lots.summary(), "", str(lots.backtest)]))
 
 
-def _report_change(lots: "Library", file: Path, was_refitted: bool) -> None:
+def _report_change(lots: "wm.Library", file: Path, was_refitted: bool) -> None:
     if was_refitted:
         _describe(lots)
     say(f"{file} now holds {len(lots):,} lots.")

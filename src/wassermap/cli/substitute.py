@@ -3,61 +3,41 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
-
-from wassermap.cli.lots import LibraryFile, TableFile, check_files, reads_scans, show
-from wassermap.cli.shared import deliver, say
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import argument, option
+from wassermap.cli.output import check_paths, deliver, say, show
 from wassermap.errors import InputError
 
 
-@reads_scans
+@flags.reads_scans
 def substitute(
-    file: LibraryFile,
-    targets: Annotated[
-        list[str],
-        Argument(metavar="TARGET...", help="IDs of lots, or one file or folder of new scans."),
-    ],
+    file: Path = flags.LIBRARY,
+    targets: list[str] = argument("TARGET...", "IDs of lots, or one file or folder of new scans."),
     *,
-    k: Annotated[int, Option("-k", metavar="N", help="How many lots to list.")] = 5,
-    where: Annotated[
-        list[str] | None,
-        Option(metavar="FILTER", help='Such as "origin=Yunnan" or "stock>=100"; repeatable.'),
-    ] = None,
-    within: Annotated[
-        list[str] | None,
-        Option(metavar="TOLERANCE", help="Such as protein=0.5 or fat=10%; repeatable."),
-    ] = None,
-    max_distance: Annotated[
-        float | None, Option(metavar="D", help="The greatest distance that counts as close.")
-    ] = None,
-    blend: Annotated[
-        int | None, Option(metavar="N", help="Also find a blend of up to N lots: 2 or 3.")
-    ] = None,
-    output: TableFile = None,
-    blend_output: Annotated[
-        Path | None, Option(metavar="FILE", help="The blends, as a table.")
-    ] = None,
-    left_out: Annotated[
-        Path | None, Option(metavar="FILE", help="Every nearer lot left out and why, as a table.")
-    ] = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="A page for the tasting panel, as html.")
-    ] = None,
+    k: int = option("N", "How many lots to list.", 5, "-k"),
+    where: list[str] | None = option(
+        "FILTER", 'Such as "origin=Yunnan" or "stock>=100"; repeatable.'
+    ),
+    within: list[str] | None = option("TOLERANCE", "Such as protein=0.5 or fat=10%; repeatable."),
+    max_distance: float | None = option("D", "The greatest distance that counts as close."),
+    blend: int | None = option("N", "Also find a blend of up to N lots: 2 or 3."),
+    output: Path | None = flags.RESULT,
+    blend_output: Path | None = option("FILE", "The blends, as a table."),
+    left_out: Path | None = option("FILE", "Every nearer lot left out and why, as a table."),
+    report: Path | None = option("FILE", "A page for the tasting panel, as html."),
     reading: dict[str, Any],
 ) -> None:
     """Find the lots that could replace a lot of the library, or a newly scanned one.
 
     Example: wassermap substitute lots.wml L007 --where "stock>=200" --report panel.html
     """
-    import wassermap as wm
     from wassermap.io.options import dropping
-    from wassermap.io.write import TABLE_ENDINGS
-    from wassermap.library.library import Library
     from wassermap.report.findings_text import search_notes, search_text
 
-    library = Library.load(file)
+    library = wm.Library.load(file)
     scans = _scans_named(targets, list(library.spectra.ids))
     if scans is None and (options := [name for name in reading if name != "drop"]):
         raise InputError(
@@ -65,8 +45,8 @@ def substitute(
             "of the library. Leave it out. To bring in a newer spreadsheet, use: "
             "wassermap library update"
         )
-    tables = [(path, TABLE_ENDINGS) for path in (output, blend_output, left_out)]
-    check_files(file, scans, reading, *tables, (report, (".html", ".htm")))
+    check_paths(file, {}, output, blend_output, left_out, page=report)
+    check_paths(scans, reading, output, blend_output, left_out, page=report)
     with dropping(reading.pop("drop", ()), scans or file) as drop:
         search = library.search(
             targets if scans is None else library.read_scans(scans, drop=drop, **reading),

@@ -2,60 +2,46 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option, echo
+from typer import echo
 
-from wassermap.cli.shared import FLAG, PLOT_ENDINGS, check_paths, deliver, reads_tables, say
+import wassermap as wm
+from wassermap.cli import flags
+from wassermap.cli.flags import argument, option, output_file, switch
+from wassermap.cli.output import check_paths, deliver, say
 from wassermap.errors import InputError
 
 Metric = StrEnum("Metric", ["sqeuclidean", "euclidean", "cityblock", "cosine"])
 
 
-@reads_tables
+@flags.reads_tables
 def transport(
-    first: Annotated[Path, Argument(metavar="A", help="A histogram, or a table of points.")],
-    second: Annotated[Path, Argument(metavar="B", help="The one to move it onto.")],
+    first: Path = argument("A", "A histogram, or a table of points."),
+    second: Path = argument("B", "The one to move it onto."),
     *,
-    cost: Annotated[
-        Path | None, Option(metavar="FILE", help="Costs, one row for each bin or point of A.")
-    ] = None,
-    metric: Annotated[
-        Metric | None,
-        Option(metavar="NAME", help="Else: sqeuclidean (default), euclidean, cityblock or cosine."),
-    ] = None,
-    reg: Annotated[
-        float, Option(metavar="R", help="The entropic regulariser, in units of cost; 0 is exact.")
-    ] = 0.0,
-    weights: Annotated[
-        str | None, Option(metavar="NAME", help="The column that weighs the points.")
-    ] = None,
-    points: Annotated[
-        bool, Option("--points", metavar=FLAG, help="A lone row or column holds positions.")
-    ] = False,
-    normalize: Annotated[
-        bool, Option("--normalize", metavar=FLAG, help="Bring both total weights to 1.")
-    ] = False,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="The plan, as csv, tsv or xlsx.")
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="The plan and its marginals, as png, pdf or svg.")
-    ] = None,
+    cost: Path | None = option("FILE", "Costs, one row for each bin or point of A."),
+    metric: Metric | None = option(
+        "NAME", "Else: sqeuclidean (default), euclidean, cityblock or cosine."
+    ),
+    reg: float = option("R", "The entropic regulariser, in units of cost; 0 is exact.", 0.0),
+    weights: str | None = option("NAME", "The column that weighs the points."),
+    points: bool = switch("--points", "A lone row or column holds positions."),
+    normalize: bool = switch("--normalize", "Bring both total weights to 1."),
+    output: Path | None = output_file("The plan, as csv, tsv or xlsx."),
+    plot: Path | None = option("FILE", "The plan and its marginals, as png, pdf or svg."),
     reading: dict[str, Any],
 ) -> None:
     """Find the cheapest way to move one distribution onto another.
 
     Example: wassermap transport before.csv after.csv --normalize --plot plan.png
     """
-    import wassermap as wm
     from wassermap.io.transport import distributions as files
-    from wassermap.io.write import TABLE_ENDINGS
 
     if cost and metric:
         raise InputError("Give --cost or --metric, not both.")
-    for source in filter(None, (first, second, cost)):
-        check_paths(source, {}, (output, TABLE_ENDINGS), (plot, PLOT_ENDINGS))
+    for source in first, second, cost:
+        check_paths(source, {}, output, plot=plot)
     sides = [
         files.read_distribution(path, weights=weights, points=points, **reading)
         for path in (first, second)
