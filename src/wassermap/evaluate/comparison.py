@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
 from wassermap.arrays import Floats, Ints
 from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
-from wassermap.evaluate.cross_validation import grouped_folds
+from wassermap.evaluate.cross_validation import grouped_folds, linked_groups
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
@@ -63,9 +62,7 @@ class Comparison:
     def mean_accuracy(self) -> pd.Series:
         """The share of held-out samples classified right, by method, dims and classifier."""
         weighted = self.accuracy.assign(right=self.accuracy["accuracy"] * self.accuracy["n_held"])
-        sums = weighted.groupby(["method", "dims", "classifier"], sort=False)[
-            ["right", "n_held"]
-        ].sum()
+        sums = weighted.groupby(["method", "dims", "classifier"], sort=False).sum()
         return sums["right"] / sums["n_held"]
 
     @property
@@ -149,9 +146,8 @@ def compare(
     if not maps:
         raise InputError(" ".join(f"{name}: {reason}" for name, reason in skipped.items()))
     columns = ["method", "dims", "classifier", "fold", "accuracy", "n_held"]
-    return Comparison(
-        maps, pd.DataFrame(quality), pd.DataFrame(accuracy, columns=columns), seconds, skipped
-    )
+    accuracies = pd.DataFrame(accuracy, columns=columns)
+    return Comparison(maps, pd.DataFrame(quality), accuracies, seconds, skipped)
 
 
 def _timed_map(estimator: Any, rows: Floats) -> tuple[Floats, float]:
@@ -223,8 +219,5 @@ def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:
     """Groups, merged where they hold equal rows: a held-out copy would be classified for free."""
     n = len(rows)
     firsts = first_equal(Dense(rows))
-    hubs = np.where(groups < 0, np.arange(n), n + groups)
-    links = sparse.coo_array(
-        (np.ones(2 * n), (np.tile(np.arange(n), 2), np.append(firsts, hubs))), (2 * n, 2 * n)
-    )
-    return np.unique(connected_components(links, directed=False)[1][:n], return_inverse=True)[1]
+    hubs = np.where(groups < 0, np.arange(n), n + groups)  # an extra row for each group
+    return linked_groups(2 * n, np.tile(np.arange(n), 2), np.append(firsts, hubs))[:n]

@@ -3,10 +3,18 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from wassermap.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows to fit, and the rows held out
+
+
+def linked_groups(n: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A group for each of n rows, in which `first[k]` and `second[k]` are always together."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(n, n))
+    return connected_components(links, directed=False)[1]
 
 
 def grouped_folds(

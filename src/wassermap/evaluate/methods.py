@@ -20,9 +20,8 @@ class Method(NamedTuple):
         chosen = {key: value for key, value in chosen.items() if value is not None}
         for key in chosen.keys() - known.keys():
             raise InputError(f"{self.title} has no option --{key.replace('_', '-')}.")
-        return estimator.set_params(
-            **{key: general[key] for key in general.keys() & known}, **chosen
-        )
+        shared = {key: general[key] for key in general.keys() & known}
+        return estimator.set_params(**shared, **chosen)
 
 
 _AS_IN_THE_PAPER = {"ground": "euclidean", "transport_weight": 0, "balance_map": True}

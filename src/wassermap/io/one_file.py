@@ -26,25 +26,17 @@ from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import with_scale
 from wassermap.spectra.wording import listing
 
-_ENDINGS = {
-    "a table": r"csv|tsv|tab|txt|dat|dpt|asc|prn|xy",
-    "an Excel workbook": r"xls[xm]",
-    "NumPy arrays": r"np[yz]",
-    "a MATLAB file": r"mat",
-    "AnnData": r"h5ad",
-    "JCAMP-DX": r"j?dx|jcm|jcamp",
-    "SPC": r"spc",
-    "OMNIC": r"sp[ag]",
-    "OPUS": r"\d+",
+# Each instrument's format, with its endings and its reader.
+INSTRUMENTS = {
+    "JCAMP-DX": (r"j?dx|jcm|jcamp", read_jcamp),
+    "SPC": (r"spc", read_spc),
+    "OMNIC": (r"sp[ag]", read_omnic),
+    "OPUS": (r"\d+", read_opus),
 }
-TABLE_FORMATS = ("a table", "an Excel workbook")
+TABLE_FORMATS = {"a table": r"csv|tsv|tab|txt|dat|dpt|asc|prn|xy", "an Excel workbook": r"xls[xm]"}
 _ARRAY_READERS = {"NumPy arrays": read_numpy, "a MATLAB file": read_matlab}
-INSTRUMENT_READERS: dict[str, Callable[[Path, ReadOptions], list[Spectra]]] = {
-    "JCAMP-DX": read_jcamp,
-    "SPC": read_spc,
-    "OMNIC": read_omnic,
-    "OPUS": read_opus,
-}
+_ENDINGS = TABLE_FORMATS | {"NumPy arrays": r"np[yz]", "a MATLAB file": r"mat", "AnnData": r"h5ad"}
+_ENDINGS |= {name: endings for name, (endings, _) in INSTRUMENTS.items()}
 
 
 def format_by_ending(path: Path) -> str | None:
@@ -116,8 +108,9 @@ def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
             "or save adata.to_df() as CSV."
         )
     with reading(path, kind):
-        if kind in INSTRUMENT_READERS:
-            return [with_stated(part, options) for part in INSTRUMENT_READERS[kind](path, options)]
+        if kind in INSTRUMENTS:
+            _, read = INSTRUMENTS[kind]
+            return [with_stated(part, options) for part in read(path, options)]
         if kind in _ARRAY_READERS:
             samples = array_samples(*_ARRAY_READERS[kind](path), str(path), options)
             fix = "Add an array named 'axis' that holds the wavelengths or wavenumbers."
@@ -129,7 +122,7 @@ def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
             fix = (
                 "Wavelengths or wavenumbers must head the columns or run down the first one "
                 "(--layout columns). "
-                f"The columns are: {listing(map(table.title, table.columns), 5)}."
+                f"The columns are: {listing(table.titles, 5)}."
             )
             if layout is None:
                 raise InputError(f"{table.source}: no axis was found. {fix}")
@@ -137,14 +130,8 @@ def read_file_spectra(path: Path, options: ReadOptions) -> list[Spectra]:
             samples = replace(samples, notes=("The spectra lie in rows.", *samples.notes))
         if samples.axis is None:
             raise InputError(f"{samples.source}: no axis was found. {fix}")
-        return [_row_spectra(samples, path)]
-
-
-def _row_spectra(samples: Samples, path: Path) -> Spectra:
-    spectra = samples.to_spectra()
-    if samples.has_ids:
-        return spectra
-    return spectra.replace(ids=scan_ids(path, len(spectra)))
+        spectra = samples.to_spectra()
+        return [spectra if samples.has_ids else spectra.replace(ids=scan_ids(path, len(spectra)))]
 
 
 def with_stated(spectra: Spectra, options: ReadOptions) -> Spectra:

@@ -13,7 +13,7 @@ from wassermap.errors import InputError
 from wassermap.io.folder import possible_scans, read_folder
 from wassermap.io.guard import reading
 from wassermap.io.one_file import (
-    INSTRUMENT_READERS,
+    INSTRUMENTS,
     TABLE_FORMATS,
     format_of,
     read_file_samples,
@@ -22,7 +22,7 @@ from wassermap.io.one_file import (
 )
 from wassermap.io.options import ReadOptions, StrPath, as_names, dropping
 from wassermap.io.samples import Samples
-from wassermap.io.tables.column_roles import find_id, kept_columns, numeric_columns, stated_id
+from wassermap.io.tables.column_roles import find_id, kept_columns, numeric_columns
 from wassermap.io.tables.table import Table
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import Unmatched, join_metadata
@@ -60,12 +60,12 @@ def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
         with reading(path, "spectra"):
             spectra = combine(parts)
     _check_stated(spectra, options, path)
-    _check_scale(spectra, spectra.axis, str(path))
+    _check_scale(spectra, str(path))
     if options.replicates is not None:
         spectra = spectra.group(options.replicates)
     spectra = _without_dropped(spectra, options)
     if options.meta is not None:
-        meta, unmatched = _joined(spectra.ids, spectra.meta, options.meta, options)
+        meta, unmatched = _joined(spectra, options.meta, options)
         spectra = spectra.replace(meta=meta, unmatched=unmatched).with_notes(*unmatched.notes())
     if options.average or options.drop_flagged:
         spectra = _without_dropped(spectra.average(drop_flagged=options.drop_flagged), options)
@@ -95,7 +95,8 @@ def _check_stated(data: Spectra | Samples, options: ReadOptions, path: Path) -> 
         )
 
 
-def _check_scale(data: Spectra | Samples, axis: np.ndarray | None, source: str) -> None:
+def _check_scale(data: Spectra | Samples, source: str) -> None:
+    axis = data.axis
     if axis is None or axis.min() < 100 or np.isin(axis, np.arange(1900, 2100)).all():
         return  # headings such as doses or years, under which values may differ as they like
     if data.quantity in (None, "absorbance", *FULL_SCALE):
@@ -122,36 +123,24 @@ def read_samples(
     """
     with _settings(path, options) as settings:
         settings.dropped.check_spares(label, "the label")
-        samples = _read_samples(
-            Path(path).expanduser(), settings, label, as_names(features), recipe
-        )
+        file = Path(path).expanduser()
+        groups_scans = settings.replicates or settings.average or settings.drop_flagged
+        if recipe is not None or groups_scans or file.is_dir() or format_of(file) in INSTRUMENTS:
+            if as_names(features):
+                raise InputError("--features chooses columns of a table. For spectra, use --band.")
+            spectra = _read_spectra(file, settings)
+            if recipe is not None:
+                spectra = recipe.fit_transform(spectra).with_notes(f"Recipe: {recipe.describe()}.")
+            samples = Samples.from_spectra(spectra, str(file))
+        else:
+            samples = read_file_samples(file, settings, label, as_names(features))
+            _check_stated(samples, settings, file)
+            _check_scale(samples, samples.source)
+            if settings.meta is not None:
+                meta, unmatched = _joined(samples, settings.meta, settings)
+                samples = replace(samples, meta=meta, notes=(*samples.notes, *unmatched.notes()))
     samples = samples.with_label(label)
     return samples.standardized() if standardize else samples
-
-
-def _read_samples(
-    path: Path,
-    settings: ReadOptions,
-    label: str | None,
-    features: Sequence[str],
-    recipe: "Recipe | None",
-) -> Samples:
-    groups_scans = settings.replicates or settings.average or settings.drop_flagged
-    if recipe is not None or groups_scans or path.is_dir() or format_of(path) in INSTRUMENT_READERS:
-        if features:
-            raise InputError("--features chooses columns of a table. For spectra, use --band.")
-        spectra = _read_spectra(path, settings)
-        if recipe is not None:
-            spectra = recipe.fit_transform(spectra).with_notes(f"Recipe: {recipe.describe()}.")
-        samples = Samples.from_spectra(spectra, str(path))
-    else:
-        samples = read_file_samples(path, settings, label, features)
-        _check_stated(samples, settings, path)
-        _check_scale(samples, samples.axis, samples.source)
-        if settings.meta is not None:
-            meta, unmatched = _joined(samples.ids, samples.meta, settings.meta, settings)
-            samples = replace(samples, meta=meta, notes=(*samples.notes, *unmatched.notes()))
-    return samples
 
 
 def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
@@ -166,7 +155,7 @@ def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
     with _settings(path, {"header": True, **options}) as settings, reading(path, kind):
         table = read_table(path, settings, lambda table: len(table.columns) > 1, _holds_no_spectra)
         if settings.id_column is not None:
-            column = stated_id(table, settings.id_column)
+            column = table.column_named(settings.id_column)
         else:
             found = find_id(table, table.columns, table.columns)
             column = table.columns[0] if found is None else found
@@ -181,7 +170,7 @@ def _holds_no_spectra(table: Table) -> bool:
 
 
 def _joined(
-    ids: np.ndarray, meta: pd.DataFrame, path: StrPath, options: ReadOptions
+    data: Spectra | Samples, path: StrPath, options: ReadOptions
 ) -> tuple[pd.DataFrame, Unmatched]:
     sheet = read_metadata(
         path,
@@ -191,7 +180,7 @@ def _joined(
         drop=options.drop,
     )
     with reading(Path(path), "metadata"):
-        return join_metadata(ids, meta, sheet)
+        return join_metadata(data.ids, data.meta, sheet)
 
 
 def input_files(path: StrPath, meta: StrPath | None = None) -> Iterator[Path]:

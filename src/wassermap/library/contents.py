@@ -1,7 +1,6 @@
 """What a library holds: the user's settings, the lots, and what was fitted to them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -32,37 +31,28 @@ class Settings:
     replicates: str | None
     dropped: list[str]  # names and patterns of the columns that later sheets must not bring in
 
-    @classmethod
-    def of(
-        cls,
-        lots: Lots,
-        properties: Sequence[str],
-        label: str | None,
-        space: str,
-        covariance: str,
-        replicates: str | None,
-        dropped: Sequence[str],
-    ) -> "Settings":
-        """Checked, with columns spelled as the metadata spell them."""
+    def checked(self, lots: Lots) -> "Settings":
+        """With columns spelled as the metadata spell them."""
         columns = list(lots.spectra.meta.columns)
 
         def spelled(name: str) -> str:
             return columns[find_name(name, columns, "column", "The lots' metadata")]
 
+        space = self.space
         if space not in ("auto", *SPACES):
             raise InputError(f"There is no space '{space}'. Use auto, {', '.join(SPACES)}.")
-        if space in NEED_CHEMISTRY and not properties:
+        if space in NEED_CHEMISTRY and not self.properties:
             raise InputError(f"The space '{space}' needs chemistry. Name it with --properties.")
-        if covariance not in ("total", "pooled"):
-            raise InputError(f"The covariance must be total or pooled, not '{covariance}'.")
-        if covariance == "pooled" and label is None:
+        if self.covariance not in ("total", "pooled"):
+            raise InputError(f"The covariance must be total or pooled, not '{self.covariance}'.")
+        if self.covariance == "pooled" and self.label is None:
             raise InputError("The pooled covariance needs classes. Name them with --label.")
-        parts = ([name] if name in columns else name.split(",") for name in properties)
+        parts = ([name] if name in columns else name.split(",") for name in self.properties)
         names = list(dict.fromkeys(spelled(name) for part in parts for name in part))
         if len(names) > MOST_PROPERTIES:
             raise InputError(f"A library takes at most {MOST_PROPERTIES} properties.")
-        label = None if label is None else spelled(label)
-        return cls(names, label, space, covariance, replicates, list(dropped))
+        label = None if self.label is None else spelled(self.label)
+        return replace(self, properties=names, label=label)
 
     def admitted(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table without the columns that the build dropped."""

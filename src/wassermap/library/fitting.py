@@ -8,15 +8,11 @@ from wassermap.errors import InputError
 from wassermap.evaluate.cross_validation import Split, grouped_folds
 from wassermap.library.backtest.fold import Fold
 from wassermap.library.backtest.selection import Backtest, SpaceSelector
-from wassermap.library.contents import Fit, Placed, Settings
+from wassermap.library.contents import Contents, Fit, Placed, Settings
 from wassermap.library.lots import Lots, subsample
 from wassermap.library.models.limits import DistanceScale, OutlierLimits, PCAModel, outlier_fence
-from wassermap.library.models.spaces import (
-    SpaceFitter,
-    choices,
-    untested_choice,
-)
-from wassermap.progress import Report
+from wassermap.library.models.spaces import SpaceFitter, choices, untested_choice
+from wassermap.progress import Report, progress_bar
 from wassermap.runtime.process import single_blas_thread
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.wording import count
@@ -34,11 +30,14 @@ def check_lot_count(n_lots: int) -> None:
         )
 
 
+def fit_library(lots: Lots, settings: Settings, recipe: Recipe, verbose: bool) -> Contents:
+    with progress_bar(verbose) as report:
+        return _fit(lots, settings, recipe, report)
+
+
 # On matrices this small, the threads of NumPy's and SciPy's BLAS only get in each other's way.
 @single_blas_thread()
-def fit_library(
-    lots: Lots, settings: Settings, recipe: Recipe, report: Report
-) -> tuple[Fit, Placed]:
+def _fit(lots: Lots, settings: Settings, recipe: Recipe, report: Report) -> Contents:
     groups = lots.groups()
     repeats = lots.repeated_scans()
     n_distinct = int(groups.max()) + 1
@@ -97,7 +96,7 @@ def fit_library(
         len(lots),
         list(lots.spectra.ids[np.sort(np.concatenate(held_rows)[is_outlier])]),
     )
-    return fit, Placed(points, completed)
+    return Contents(settings, lots, fit, Placed(points, completed), 0, [], [])
 
 
 def _responses(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from wassermap.library.backtest.selection import Backtest
 from wassermap.library.contents import Contents, Settings
 from wassermap.library.fitting import check_lot_count, fit_library
 from wassermap.library.lots import Lots
-from wassermap.library.search.filters import filtered_columns
+from wassermap.library.search.filters import Conditions, Tolerances, filtered_columns
 from wassermap.library.search.findings import CLOSE, Finding, NoSubstituteWarning, Search
 from wassermap.library.search.ranking import Ranking
 from wassermap.library.search.targets import Targets, Wanted, id_list
@@ -25,7 +25,6 @@ from wassermap.library.summary import refit_advice, summary
 from wassermap.library.upkeep.differences import Changes, changes_between
 from wassermap.library.upkeep.edits import with_cells, with_lots, without_columns, without_lots
 from wassermap.library.upkeep.sheets import read_sheet, rows_for_lots
-from wassermap.progress import progress_bar
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
 from wassermap.spectra.spectra import Spectra
@@ -33,9 +32,6 @@ from wassermap.spectra.wording import listing
 
 if TYPE_CHECKING:
     from wassermap.library.search.lot_classifier import LotClassifier
-
-Conditions = str | Sequence[str]
-Tolerances = Mapping[str, float | str] | Sequence[str]
 
 
 class Library:
@@ -86,13 +82,12 @@ class Library:
             check_not_ungrouped(spectra.ids)
         dropped = Dropped.of(drop)
         dropped.check_spares(label, "the label")
-        for name in ",".join(as_names(properties)).split(","):
+        names = list(as_names(properties))
+        for name in ",".join(names).split(","):
             dropped.check_spares(name or None, "a property")
         lots = lots.with_table(dropped.removed_from(lots.table()))
-        settings = Settings.of(
-            lots, as_names(properties), label, space, covariance, replicates, dropped
-        )
-        return cls(_fitted(lots, settings, recipe or Recipe(), verbose))
+        asked = Settings(names, label, space, covariance, replicates, list(dropped))
+        return cls(fit_library(lots, asked.checked(lots), recipe or Recipe(), verbose))
 
     @classmethod
     def load(cls, path: StrPath) -> "Library":
@@ -185,9 +180,8 @@ class Library:
         may_be_lots = not Path(path).expanduser().is_dir() and any(
             fits_pattern([name], pattern) for name in self.spectra.ids
         )
-        if may_be_lots or not fits_pattern(
-            read_spectra(path, **options | {"meta": None}).ids, pattern
-        ):
+        unjoined = options | {"meta": None}
+        if may_be_lots or not fits_pattern(read_spectra(path, **unjoined).ids, pattern):
             return read_spectra(path, **options)
         note = f"Grouped the scans by the library's pattern {pattern}."
         return read_spectra(path, replicates=pattern, **options).with_notes(note)
@@ -243,7 +237,7 @@ class Library:
     def refit(self, *, verbose: bool = False) -> None:
         """Repeat the backtest and the fit on the present lots."""
         old = self._contents
-        self._contents = _fitted(old.lots, old.settings, old.fit.recipe, verbose)
+        self._contents = fit_library(old.lots, old.settings, old.fit.recipe, verbose)
 
     def search(
         self,
@@ -317,11 +311,6 @@ class Library:
     def classify(self, spectra: Spectra, *, method: str = "svm") -> pd.DataFrame:
         """The class of each new lot, or "none of these"."""
         return self.classifier(method=method).predict(spectra)
-
-
-def _fitted(lots: Lots, settings: Settings, recipe: Recipe, verbose: bool) -> Contents:
-    with progress_bar(verbose) as report:
-        return Contents(settings, lots, *fit_library(lots, settings, recipe, report), 0, [], [])
 
 
 def _warn(refused: list[Finding]) -> None:

@@ -6,10 +6,9 @@ from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from wassermap.errors import InputError
+from wassermap.evaluate.cross_validation import linked_groups
 from wassermap.parameters import check_kind
 from wassermap.spectra.replicates import groups_of
 from wassermap.spectra.spectra import Spectra
@@ -46,10 +45,8 @@ class Lots:
         n_scans = np.array([len(rows) for rows in groups])
         if means is scans and scans.spread is not None and "scans" in scans.meta:
             n_scans = pd.to_numeric(scans.meta["scans"], errors="coerce").fillna(1).to_numpy(int)
-        repeated = np.flatnonzero([len(rows) > 1 for rows in groups])
-        kept = [
-            groups[lot][:_REPEATS] for lot in repeated[subsample(len(repeated), _REPEATED_LOTS)]
-        ]
+        repeated = [rows for rows in groups if len(rows) > 1]
+        kept = [repeated[k][:_REPEATS] for k in subsample(len(repeated), _REPEATED_LOTS)]
         repeat_rows = np.concatenate([np.empty(0, int), *kept])
         lot_of_scan = pd.factorize(scans.ids)[0]
         hashes = _hashes(scans.values)
@@ -98,12 +95,8 @@ class Lots:
         added = new.spectra.at(own.axis, own.unit)
         repeats = new.repeated_scans()
         ids = np.concatenate([own.ids, added.ids])
-        spectra = own.replace(
-            values=np.vstack([own.values, added.values]),
-            ids=ids,
-            meta=table.loc[ids],
-            notes=new.spectra.notes,
-        )
+        values = np.vstack([own.values, added.values])
+        spectra = own.replace(values=values, ids=ids, meta=table.loc[ids], notes=new.spectra.notes)
         more_repeats = [] if repeats is None else [repeats.at(own.axis, own.unit).values]
         return Lots(
             spectra,
@@ -135,8 +128,7 @@ class Lots:
     def groups(self) -> np.ndarray:
         """A number for each lot. Lots that are one scan under two IDs share it."""
         _, first, same = np.unique(self.hashes, return_index=True, return_inverse=True)
-        links = (np.ones(len(same)), (self.hash_lots, self.hash_lots[first][same]))
-        return connected_components(sparse.coo_array(links, shape=(len(self),) * 2))[1]
+        return linked_groups(len(self), self.hash_lots, self.hash_lots[first][same])
 
     def chemistry(self, properties: Sequence[str]) -> np.ndarray:
         """A column for each property, with NaN where it was not measured."""
@@ -158,9 +150,8 @@ class Lots:
 
     def descriptions(self, properties: Sequence[str]) -> pd.DataFrame:
         """The metadata that say something about a lot, other than its chemistry."""
-        return self.spectra.meta.drop(
-            columns=[*properties, *SCAN_COLUMNS, "title"], errors="ignore"
-        )
+        others = [*properties, *SCAN_COLUMNS, "title"]
+        return self.spectra.meta.drop(columns=others, errors="ignore")
 
     def classes(self, label: str | None) -> np.ndarray | None:
         """Each lot's class as text, or None where it has none."""

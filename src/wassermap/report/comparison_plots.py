@@ -1,19 +1,17 @@
 """Matplotlib figures of a comparison of methods."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from wassermap.evaluate.comparison import Comparison
 from wassermap.report.colours import class_colour
 from wassermap.report.plots import plot_map, verbatim
 
-if TYPE_CHECKING:
-    from wassermap.evaluate.comparison import Comparison
 
-
-def maps_figure(comparison: "Comparison", color: ArrayLike | None = None) -> Figure:
+def maps_figure(comparison: Comparison, color: ArrayLike | None = None) -> Figure:
     """The maps side by side, with one key to their colours."""
     count = len(comparison.maps)
     columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4
@@ -31,7 +29,7 @@ def maps_figure(comparison: "Comparison", color: ArrayLike | None = None) -> Fig
     return figure
 
 
-def quality_figure(comparison: "Comparison") -> Figure:
+def quality_figure(comparison: Comparison) -> Figure:
     """Trustworthiness and continuity against the number of neighbours."""
     figure = Figure(figsize=(12, 3.8), layout="constrained")
     ks = sorted(set(comparison.quality["k"]))
@@ -46,14 +44,13 @@ def quality_figure(comparison: "Comparison") -> Figure:
     return figure
 
 
-def accuracy_figure(comparison: "Comparison") -> Figure:
+def accuracy_figure(comparison: Comparison) -> Figure:
     """Each classifier's held-out accuracy against the map's dimensions."""
     figure = Figure(figsize=(12, 3.8), layout="constrained")
     table = comparison.mean_accuracy.rename("accuracy").reset_index()
     panels = table.groupby("classifier", sort=False)
-    for ax, (classifier, own) in zip(
-        figure.subplots(1, len(panels), sharey=True), panels, strict=True
-    ):
+    axes = figure.subplots(1, len(panels), sharey=True)
+    for ax, (classifier, own) in zip(axes, panels, strict=True):
         for name, rows in own.groupby("method", sort=False):
             if name in comparison.maps:
                 ax.plot(rows["dims"], rows["accuracy"], **_style(comparison, str(name)))
@@ -66,7 +63,7 @@ def accuracy_figure(comparison: "Comparison") -> Figure:
     return figure
 
 
-def _style(comparison: "Comparison", name: str) -> dict[str, Any]:
+def _style(comparison: Comparison, name: str) -> dict[str, Any]:
     position = list(comparison.maps).index(name)
     return {"color": class_colour(position), "marker": "osD^v<>"[position % 7], "markersize": 4}
 
@@ -77,8 +74,7 @@ def _tidy(ax: Axes) -> None:
 
 
 def _legend(figure: Figure, ax: Axes, names: list[str]) -> None:
-    legend = figure.legend(
-        list(ax.lines), ["method"] * len(names), loc="outside right upper", frameon=False
-    )
+    labels = ["method"] * len(names)  # a name that starts with _ would be left out
+    legend = figure.legend(list(ax.lines), labels, loc="outside right upper", frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **verbatim())

@@ -78,19 +78,10 @@ class HitTable:
             )
         return lines
 
-    def left_out(self, finding: Finding) -> list[str]:
-        shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()
-        lines = [f"{lot.id} (at {lot.distance:.3g}): {lot.reason}" for lot in shown]
-        if (rest := len(finding.left_out) - len(lines)) > 0:
-            lines.append(f"and {count(rest, 'more lot')}; --left-out FILE lists them all")
-        return lines
-
     def _measures(self, distance: float) -> list[str]:
         percentile = self._scale.percentile(np.array(distance))
-        cells = [
-            f"{distance:#.3g}".rstrip("."),
-            f"{percentile:.1f}" if percentile >= 0.1 else "<0.1",
-        ]
+        share = f"{percentile:.1f}" if percentile >= 0.1 else "<0.1"
+        cells = [f"{distance:#.3g}".rstrip("."), share]
         return [*cells, f"{distance / self._scale.noise:.1f}"] if self._scale.noise else cells
 
     def _chemistry(
@@ -105,12 +96,19 @@ class HitTable:
         ]
 
 
+def left_out_lines(finding: Finding) -> list[str]:
+    shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()
+    lines = [f"{lot.id} (at {lot.distance:.3g}): {lot.reason}" for lot in shown]
+    if (rest := len(finding.left_out) - len(lines)) > 0:
+        lines.append(f"and {count(rest, 'more lot')}; --left-out FILE lists them all")
+    return lines
+
+
 def search_notes(search: Search) -> list[str]:
     """What a table of hits does not say: verdicts in words, blends, and lots left out."""
-    table = HitTable(search)
     notes = []
     for finding in search.findings:
-        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(table, finding)]
+        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(finding)]
     return notes + _advice(search)
 
 
@@ -130,13 +128,13 @@ def search_text(search: Search) -> str:
         ]
         shown = aligned(pd.DataFrame(cells, columns=names))
         explanation = textwrap.fill(finding.explanation, 100)
-        text += [finding.headline, explanation, "", shown, "", *_remarks(table, finding), ""]
+        text += [finding.headline, explanation, "", shown, "", *_remarks(finding), ""]
     return "\n".join(text + [PREDICTED] * any_predicted + _advice(search)).replace("\n\n\n", "\n\n")
 
 
-def _remarks(table: HitTable, finding: Finding) -> list[str]:
+def _remarks(finding: Finding) -> list[str]:
     blend = [finding.blend.describe()] if finding.blend else []
-    left_out = [f"  {line}" for line in table.left_out(finding)]
+    left_out = [f"  {line}" for line in left_out_lines(finding)]
     return blend + (["Nearer, but left out:", *left_out] if left_out else [])
 
 

@@ -1,8 +1,7 @@
 """One offline page with an interactive map and its quality figures."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
     from wassermap.maps.quality import MapQuality
 
 
-@dataclass(frozen=True)
-class _Score:
+class _Score(NamedTuple):
     name: str
     value: float
     meaning: str

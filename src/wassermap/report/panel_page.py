@@ -13,7 +13,7 @@ from wassermap.library.summary import summary
 from wassermap.maps.wtsne import WtSNE
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring
-from wassermap.report.findings_text import PREDICTED, HitTable
+from wassermap.report.findings_text import PREDICTED, HitTable, left_out_lines
 from wassermap.report.panel_plots import TARGET, map_figure, spectra_figure
 from wassermap.report.templates import write_page
 
@@ -56,7 +56,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
                 "longest": 1.05 * max(search.reach, *(line.distance or 1e-300 for line in lines)),
                 "colours": {str(rank): colour for rank, colour in enumerate(colours, 1)},
                 "blend": finding.blend and finding.blend.describe(),
-                "left_out": table.left_out(finding),
+                "left_out": left_out_lines(finding),
                 **figures.of(target, colours),
             }
         )
@@ -107,10 +107,9 @@ class _Figures:
         # A map would put an outlier beside some lot, as if it belonged there.
         position = None if finding.verdict == OUTSIDE else self._target_positions[target]
         curves = self._target_features[target], self._features[hits], colours, self._usual
+        points = self._positions, self._fills, position, self._positions[hits], colours
         return {
             "spectra": spectra_figure(recipe.output_axis_, recipe.output_unit_, *curves),
-            "map": map_figure(
-                self._positions, self._fills, position, self._positions[hits], colours
-            ),
+            "map": map_figure(*points),
             "is_mapped": position is not None,
         }

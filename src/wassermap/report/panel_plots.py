@@ -20,14 +20,14 @@ _STYLE: Any = {
     "axes.edgecolor": "#8a93a1",
     "text.parse_math": False,
 }
+_WHITE_RIM: Any = {"edgecolors": "white", "linewidths": 0.6}
 _styled = shared(lambda: mpl.rc_context(_STYLE))
 
 
 def _svg(figure: Figure) -> str:
     file = io.StringIO()
-    laid_out(figure).savefig(
-        file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    laid_out(figure).savefig(file, format="svg", metadata=no_metadata)
     return file.getvalue()[file.getvalue().index("<svg") :]
 
 
@@ -99,20 +99,9 @@ def map_figure(
                 bbox={"boxstyle": "circle,pad=0.25", "facecolor": colour, "linewidth": 0},
                 arrowprops={"arrowstyle": "-", "color": colour, "shrinkA": 0, "shrinkB": 0},
             )
-        ax.scatter(
-            hits[:, 0], hits[:, 1], c=colours, s=26, edgecolors="white", linewidths=0.6, zorder=4
-        )
+        ax.scatter(hits[:, 0], hits[:, 1], c=colours, s=26, zorder=4, **_WHITE_RIM)
     if target is not None:
-        ax.scatter(
-            target[0],
-            target[1],
-            marker="*",
-            s=150,
-            color=TARGET,
-            edgecolors="white",
-            lw=0.6,
-            zorder=5,
-        )
+        ax.scatter(target[0], target[1], marker="*", s=150, color=TARGET, zorder=5, **_WHITE_RIM)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     return _svg(figure)

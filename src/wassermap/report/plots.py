@@ -83,14 +83,10 @@ def plot_map(
     ax : where to draw; by default a new figure
     """
     points = np.asarray(getattr(embedding, "embedding_", embedding), dtype=float)
-    if (
-        points.ndim != 2
-        or not points.size
-        or (points.shape[1] > 1 and max(dims) >= points.shape[1])
-    ):
+    is_line = points.shape[1:] == (1,)
+    if points.ndim != 2 or not points.size or not (is_line or max(dims) < points.shape[1]):
         raise InputError(f"A map of shape {points.shape} has no dimensions {dims} to draw.")
     n = len(points)
-    is_line = points.shape[1] == 1
     colours = _coloured_by(color, n)
     ax = ax or _subplots(1, (7, 5.6))[0]
     # In file order, the last class would hide the others.

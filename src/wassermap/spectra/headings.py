@@ -18,7 +18,8 @@ _ID_WORDS = (
 )
 _ID_NAME = re.compile(rf"(?:(?:{_ID_WORDS}|#)[\W_]*+)+(?:code)?|unnamed: 0", re.IGNORECASE)
 _ID_PART = re.compile(r"(?i:(?:^|[\W_])(?:uu)?id(?:$|[\W_]))|[a-z]I[Dd]$|编号")
-_AXIS_NAME = re.compile(r"wave ?length|wellenlänge|longueur d.onde|lambda|λ|波长|^w[ln]$", re.I)
+_AXIS_WORDS = r"wave ?(length|number)|wellen(länge|zahl)|longueur d.onde|lambda|λ|raman|波长|波数"
+_AXIS_NAME = re.compile(rf"{_AXIS_WORDS}|^w[ln]$", re.IGNORECASE)
 # R writes 950 as X950; other programs write nm_950 or 950 nm.
 _DECORATED = re.compile(
     r"(?P<prefix>x|nm|w[ln]?|wavelength|wavenumber|spc|nir|abs)?[._ ]?(?P<number>\d[\d.,]*)"
@@ -36,9 +37,8 @@ def names_id(name: str) -> bool:
 def names_axis(name: str) -> bool:
     """Whether a heading such as "Wavelength" or "cm-1" stands above an axis."""
     bare_unit = re.sub(r"^x\b|[()\[\]]", "", name, flags=re.I).strip()
-    if _AXIS_NAME.search(name) or re.search(r"wave ?number|wellenzahl|raman|波数", name, re.I):
-        return True
-    return len(bare_unit) <= len("cm^-1") and unit_in(bare_unit) is not None
+    is_unit = len(bare_unit) <= len("cm^-1") and unit_in(bare_unit) is not None
+    return is_unit or _AXIS_NAME.search(name) is not None
 
 
 def is_monotonic(points: np.ndarray) -> bool:
@@ -58,6 +58,13 @@ class AxisRun:
     columns: range
     points: np.ndarray
     unit: str | None
+
+
+def float_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
 
 
 def axis_point(name: str, to_number: Callable[[str], float]) -> float:

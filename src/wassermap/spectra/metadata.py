@@ -64,6 +64,14 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
+def frame_of(columns: Iterable[tuple[str, Any]], index: Any = None) -> pd.DataFrame:
+    """A table of named columns. One that is named like an earlier one becomes "name (2)"."""
+    named: dict[str, Any] = {}
+    for name, column in columns:
+        named[unused_name(name, named)] = column
+    return pd.DataFrame(named, index)
+
+
 def rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
     """Each ID's row among the keys, or -1. Case is ignored where that confuses no two IDs."""
     exact = {key: row for row, key in enumerate(keys)}

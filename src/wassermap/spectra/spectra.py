@@ -13,7 +13,7 @@ from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.spectra import replicates
 from wassermap.spectra.axis import covered, interpolate, same_axis
-from wassermap.spectra.headings import MIN_POINTS, find_axis, names_axis
+from wassermap.spectra.headings import MIN_POINTS, find_axis, float_or_nan, names_axis
 from wassermap.spectra.metadata import (
     Unmatched,
     join_metadata,
@@ -114,7 +114,7 @@ class Spectra:
             unit = unit or unit_in(str(frame.index.name))
             frame = frame.T
         ids, frame = split_ids(frame, id_column)
-        run = find_axis([str(name) for name in frame.columns], _float_or_nan, "The DataFrame")
+        run = find_axis([str(name) for name in frame.columns], float_or_nan, "The DataFrame")
         if run is None:
             raise InputError(
                 "The DataFrame has no columns named by wavelength or wavenumber. "
@@ -190,8 +190,7 @@ class Spectra:
         )
 
     def _rows_named(self, name: str) -> np.ndarray:
-        rows = np.flatnonzero(self.ids == name)
-        if len(rows):
+        if len(rows := np.flatnonzero(self.ids == name)):
             return rows
         known = list(pd.unique(self.ids))
         return np.flatnonzero(self.ids == known[find_name(name, known, "ID", "Spectra")])
@@ -307,13 +306,6 @@ def _own(numbers: ArrayLike, name: str) -> np.ndarray:
         return np.array(numbers, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} of spectra must be real numbers: {error}.") from None
-
-
-def _float_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 def _check_shapes(

@@ -102,12 +102,12 @@ def test_a_rare_property_keeps_its_lots_in_a_large_library():
 
 
 def test_t2_and_q_match_their_definitions(features):
-    pca = PCAModel.fit(principal_components(features[:60]), features[:60], 3)
+    model = PCAModel.fit(principal_components(features[:60]), features[:60], 3)
     pca = PCA(3).fit(features[:60])
     scores = pca.transform(features[60:])
     t2 = (scores**2 / pca.explained_variance_).sum(axis=1)
     q = ((features[60:] - pca.inverse_transform(scores)) ** 2).sum(axis=1)
-    np.testing.assert_allclose(pca.statistics(features[60:]).T, [t2, q], rtol=1e-6)
+    np.testing.assert_allclose(model.statistics(features[60:]).T, [t2, q], rtol=1e-6)
 
 
 def anything(sets, shares):

@@ -55,7 +55,10 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         values = sparse.csr_array(values)
     dropped = options.dropped.among(titles)
     if features or dropped:
-        chosen = _chosen(titles, features, dropped, str(path))
+        named = select_names(features, titles, "variable", str(path))
+        chosen = [column for column in named or range(len(titles)) if titles[column] not in dropped]
+        if not chosen:
+            raise InputError(f"{path}: --drop leaves no variable to use as a feature.")
         values = values[:, chosen]
         titles = [titles[column] for column in chosen]
     if sparse.issparse(values) and values.shape[0] * values.shape[1] <= _MOST_DENSIFIED:
@@ -107,16 +110,6 @@ def _check_declared(stored: Any, path: Path) -> None:
             )
     else:
         _check_frame(stored, path)
-
-
-def _chosen(
-    titles: list[str], features: Sequence[str], dropped: set[str], source: str
-) -> list[int]:
-    kept = select_names(features, titles, "variable", source) if features else range(len(titles))
-    chosen = [column for column in kept if titles[column] not in dropped]
-    if not chosen:
-        raise InputError(f"{source}: --drop leaves no variable to use as a feature.")
-    return chosen
 
 
 def _split_obs(

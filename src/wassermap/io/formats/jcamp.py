@@ -14,6 +14,7 @@ from wassermap.io.guard import check_bytes, damaged
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.delimited import read_lines
 from wassermap.spectra.axis import check_size
+from wassermap.spectra.headings import float_or_nan
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import RAMAN_SHIFT, quantity_in, unit_in
 
@@ -49,10 +50,7 @@ class _Block:
 
     def number(self, label: str, default: float | None = None) -> float:
         text = self.labels.get(label)
-        try:
-            value = default if text is None else float(text.replace(",", "."))
-        except ValueError:
-            value = None
+        value = default if text is None else float_or_nan(text.replace(",", "."))
         if value is None or not math.isfinite(value):
             raise InputError(f"{label} is missing or is not a number")
         return value

@@ -4,6 +4,7 @@ import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from wassermap.errors import InputError
@@ -60,11 +61,9 @@ def _check_directory(data: bytes, path: Path) -> None:
     (n_entries,) = struct.unpack_from("<H", data, 294)
     n_points = []
     n_values = []
-    position = 0
-    while True:
+    for position in count():
         kind, start, size = _ENTRY.unpack_from(data, _DIRECTORY + position * _ENTRY.size)
-        position += 1
-        if kind <= 1 and position > n_entries:
+        if kind <= 1 and position >= n_entries:
             break
         if start + size > len(data):
             raise damaged(path, "a block lies past its end")

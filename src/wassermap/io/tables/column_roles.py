@@ -14,12 +14,7 @@ from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import AxisRun, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
-from wassermap.spectra.wording import find_name, listing, select_names
-
-
-def select_columns(table: Table, wanted: Sequence[str]) -> list[int]:
-    titles = [table.title(column) for column in table.columns]
-    return [table.columns[k] for k in select_names(wanted, titles, "column", table.source)]
+from wassermap.spectra.wording import listing, select_names
 
 
 def kept_columns(table: Table, options: ReadOptions) -> list[int]:
@@ -29,15 +24,10 @@ def kept_columns(table: Table, options: ReadOptions) -> list[int]:
 
 def free_columns(table: Table, options: ReadOptions, label: str | None = None) -> list[int]:
     """The columns that the user has given no other role."""
-    taken = None if options.id_column is None else stated_id(table, options.id_column)
+    taken = None if options.id_column is None else table.column_named(options.id_column)
     wanted = label and label.strip().casefold()
     kept = kept_columns(table, options)
     return [j for j in kept if j != taken and table.title(j).casefold() != wanted]
-
-
-def stated_id(table: Table, name: str) -> int:
-    titles = [table.title(column) for column in table.columns]
-    return table.columns[find_name(name, titles, "column", table.source)]
 
 
 def numeric_columns(table: Table, columns: Sequence[int]) -> list[int]:
@@ -110,7 +100,8 @@ def row_samples(
     free = free_columns(table, options, label)
     run = None if features else table.axis_run(free)
     if features:
-        chosen = sorted(set(select_columns(table, features)) & set(free))
+        named = select_names(features, table.titles, "column", table.source)
+        chosen = sorted({table.columns[k] for k in named} & set(free))
     else:
         chosen = free[run.columns.start : run.columns.stop] if run else []
     rest = sorted(set(free) - set(chosen))
@@ -118,7 +109,7 @@ def row_samples(
     if run is not None:
         _check_neighbours(table, run, chosen, numeric)
     if options.id_column is not None:
-        id_column: int | None = stated_id(table, options.id_column)
+        id_column: int | None = table.column_named(options.id_column)
     else:
         id_column = find_id(table, rest, numeric)
     if not features and run is None:
@@ -127,7 +118,7 @@ def row_samples(
     if not chosen:
         raise InputError(
             f"{table.source}: no column of numbers is left to use as a feature. "
-            f"The columns are: {listing(map(table.title, table.columns))}."
+            f"The columns are: {listing(table.titles)}."
         )
     ids, id_note = _ids(table, id_column)
     others = sorted(set(kept_columns(table, options)) - {id_column, *chosen})

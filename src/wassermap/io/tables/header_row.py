@@ -100,7 +100,7 @@ def find_header(grid: Grid, profile: Profile, stated: bool | None) -> tuple[int 
     start = len(above) if row else 0
     while start and _is_gappy_data(above[-1], profile):
         row = above.pop()
-        start = start - 1
+        start -= 1
     if stated is False:
         return None, start
 

@@ -14,7 +14,7 @@ from wassermap.io.tables.column_roles import free_columns, numeric_columns
 from wassermap.io.tables.numbers import decimal_mark, is_word, to_number, typed_column
 from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, settled_quantity, span, unit_in, with_scale
 
@@ -180,11 +180,10 @@ def _quantity(table: Table, columns: list[int]) -> str | None:
 def _metadata_rows(
     above: Table, name_column: int, columns: list[int], options: ReadOptions
 ) -> pd.DataFrame:
-    typed: dict[str, pd.Series] = {}
     dropped = options.dropped.among(above.text(name_column))
-    for row in map(above.body.row, range(len(above))):
-        if row[name_column] in dropped:
-            continue
-        cells = [row[column] for column in columns]
-        typed[unused_name(row[name_column], typed)] = typed_column(cells, above.decimal)
-    return pd.DataFrame(typed, index=range(len(columns)))
+    typed = (
+        (row[name_column], typed_column([row[column] for column in columns], above.decimal))
+        for row in map(above.body.row, range(len(above)))
+        if row[name_column] not in dropped
+    )
+    return frame_of(typed, range(len(columns)))

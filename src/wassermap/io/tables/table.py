@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 
@@ -21,11 +21,14 @@ from wassermap.io.tables.numbers import (
     to_number,
     typed_column,
 )
+from wassermap.runtime.threads import Workers
 from wassermap.spectra.headings import AxisRun, find_axis
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.units import quantity_in, unit_in
+from wassermap.spectra.wording import find_name
 
 _CELLS_AT_ONCE = 200_000
+_MOST_SERIAL_BLOCKS = 19
 _MOST_THREADS = 4  # more would only wait for each other to cut lines
 
 
@@ -52,6 +55,13 @@ class Table:
 
     def title(self, column: int) -> str:
         return self.names[column] or f"column {column + 1}"
+
+    @property
+    def titles(self) -> list[str]:
+        return list(map(self.title, self.columns))
+
+    def column_named(self, name: str) -> int:
+        return self.columns[find_name(name, self.titles, "column", self.source)]
 
     def heading(self, column: int) -> str:
         """The name of a column together with its cell in the row of units."""
@@ -98,11 +108,8 @@ class Table:
             self._texts[start + offset] = cells[offset :: stop - start]
 
     def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
-        typed: dict[str, pd.Series] = {}
-        for column in columns:
-            name = unused_name(self.title(column), typed)
-            typed[name] = typed_column(self.text(column), self.decimal)
-        return pd.DataFrame(typed, index=range(len(self)))
+        typed = ((self.title(j), typed_column(self.text(j), self.decimal)) for j in columns)
+        return frame_of(typed, range(len(self)))
 
     def axis_run(self, columns: Sequence[int]) -> AxisRun | None:
         """The numeric headings among these columns."""
@@ -117,16 +124,17 @@ class Table:
         step = math.ceil(len(self) / math.ceil(values.size / _CELLS_AT_ONCE)) if values.size else 1
         bad_blocks: list[int] = []
 
-        def fill(start: int) -> None:
+        def fill(start: int, stop: int) -> None:
             if start > min(bad_blocks, default=start):  # only the first bad cell is reported
                 return
-            block = values[start : start + step]
-            text = self._cut(self.body.lines[start : start + step], columns)
+            block = values[start:stop]
+            text = self._cut(self.body.lines[start:stop], columns)
             block[:] = np.reshape(self._parse(text, block.size), block.shape)
             if not np.isfinite(block).all():
                 bad_blocks.append(start)
 
-        _run([partial(fill, start) for start in range(0, len(self), step)])
+        is_large = len(self) > _MOST_SERIAL_BLOCKS * step  # counting the cores takes a slow import
+        Workers(min(Workers().count, _MOST_THREADS) if is_large else 1).over(len(self), step, fill)
         if bad_blocks:
             start = min(bad_blocks)
             row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
@@ -150,13 +158,12 @@ class Table:
 
     def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
         separator = self.body.separator
+        values = None
         if self.decimal != ",":
             values = parse_plain(text, separator, size)
         elif "." not in text:
             comma = INNER_SEPARATOR if separator == "," else ","
             values = parse_plain(text.replace(comma, "."), separator, size)
-        else:
-            values = None
         if values is not None:
             return values
         return [to_number(cell, self.decimal) for cell in self.body.cells(text)]
@@ -178,13 +185,3 @@ class Table:
         return InputError(
             f"{place}: {problem}. {fix}, delete the row, or leave the column out with --drop."
         )
-
-
-def _run(tasks: Sequence[Callable[[], None]]) -> None:
-    if len(tasks) < 20:  # not worth importing the thread pool
-        for task in tasks:
-            task()
-    else:
-        from wassermap.runtime.threads import Workers
-
-        Workers(min(Workers().count, _MOST_THREADS)).run(tasks)

@@ -28,13 +28,8 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
             if wanted is not None:
                 titles = [sheet.title for sheet in book.worksheets]
                 sheets = [book.worksheets[find_name(wanted, titles, "sheet", str(path))]]
-            several = len(book.worksheets) > 1
-            return {
-                sheet.title: _grid(
-                    sheet, f"{path}, sheet '{sheet.title}'" if several else str(path)
-                )
-                for sheet in sheets
-            }
+            place = ", sheet '{}'" if len(book.worksheets) > 1 else ""
+            return {own.title: _grid(own, f"{path}{place.format(own.title)}") for own in sheets}
 
 
 def _grid(sheet: Any, source: str) -> Grid:

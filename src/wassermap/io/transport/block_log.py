@@ -59,8 +59,8 @@ class BlockLog:
         n, m = self._shape(block)
         self._offsets[block] = self._end + _HEAD.size
         self._end += _HEAD.size + n * m * ENTRY.itemsize
-        self.count = self.count + 1
-        self.entries = self.entries + n * m
+        self.count += 1
+        self.entries += n * m
 
     def _shape(self, block: Block) -> tuple[int, int]:
         rows, columns = self._job.place(block)

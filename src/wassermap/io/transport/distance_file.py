@@ -88,9 +88,8 @@ class DistanceFile:
                 start = time.monotonic()
                 before = log.entries
             elif (spent := time.monotonic() - start) > 1 and log.entries < total:
-                doing += (
-                    f", {_duration(spent * (total - log.entries) / (log.entries - before))} left"
-                )
+                left = spent * (total - log.entries) / (log.entries - before)
+                doing += f", {_duration(left)} left"
             report(doing, log.entries / total)
 
         self._job.run(log.missing(), n_jobs, keep)

@@ -102,9 +102,8 @@ def _check_no_bin_is_lost(table: Table) -> None:
             f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. "
             "If it is an empty bin, write 0 there; else delete the row."
         )
-    if table.has_header and (
-        is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
-    ):
+    looks_like_value = is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
+    if table.has_header and looks_like_value:
         raise InputError(
             f"{table.source}: is '{name}' the column's name or its first value? Write a number "
             "there, or a plain name."

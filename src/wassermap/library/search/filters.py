@@ -10,8 +10,12 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.library.lots import texts
+from wassermap.spectra.headings import float_or_nan
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.wording import find_name, listing
+
+Conditions = str | Sequence[str]
+Tolerances = Mapping[str, float | str] | Sequence[str]
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*", re.DOTALL)
 _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -76,11 +80,8 @@ def _meets(column: pd.Series, sign: str, wanted: str, condition: str) -> np.ndar
 
 
 def _number(text: str, where: str) -> float:
-    try:
-        if np.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
+    if np.isfinite(number := float_or_nan(text)):
+        return number
     raise InputError(f"'{where}' needs a number such as 0.5, not '{text}'.")
 
 
@@ -103,9 +104,7 @@ class Tolerance:
         return f"{self.name} differs by more than {self.amount:g}{'%' * self.is_percent}"
 
 
-def tolerances(
-    within: Mapping[str, float | str] | Sequence[str], properties: Sequence[str]
-) -> list[Tolerance]:
+def tolerances(within: Tolerances, properties: Sequence[str]) -> list[Tolerance]:
     """From {"protein": 0.5, "fat": "10%"} or ["protein=0.5", "fat=10%"]."""
     entries = [f"{k}={v}" for k, v in within.items()] if isinstance(within, Mapping) else within
     parsed = []

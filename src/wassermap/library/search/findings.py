@@ -9,7 +9,7 @@ import pandas as pd
 from wassermap.display import card
 from wassermap.library.contents import Contents
 from wassermap.library.search.targets import Targets
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.wording import count, listing
 
 CLOSE = "close"
@@ -117,7 +117,7 @@ class Search:
                 ("target predicted", self._predicted(self.targets.measured[owner])),
             ]
         described = lots.descriptions(properties).iloc[rows].reset_index(drop=True)
-        table = _table([*columns, *described.items()])
+        table = frame_of([*columns, *described.items()])
         if (rows < 0).any():
             about_a_lot = table.columns.drop(["target", "verdict"])
             table[about_a_lot] = table[about_a_lot][rows >= 0].reindex(table.index)
@@ -144,7 +144,7 @@ class Search:
             chemistry += [unknown if blend is None else blend.chemistry] * len(parts)
         names = ["target", "id", "share", "distance", "verdict"]
         columns = zip(names, zip(*rows, strict=True), strict=True)
-        return _table([*columns, *self._chemistry(np.array(chemistry), np.array(owner))])
+        return frame_of([*columns, *self._chemistry(np.array(chemistry), np.array(owner))])
 
     def left_out(self) -> pd.DataFrame:
         """The lots that were nearer than a target's last hit, and why they are not offered."""
@@ -160,11 +160,3 @@ class Search:
     def _predicted(self, measured: np.ndarray) -> list[str]:
         names = np.array(self.library.settings.properties)
         return [", ".join(names[np.isnan(row)]) for row in measured]
-
-
-def _table(columns: Columns) -> pd.DataFrame:
-    """A user's column named like an earlier one becomes "name (2)"."""
-    named: dict[str, Any] = {}
-    for name, column in columns:
-        named[unused_name(name, named)] = column
-    return pd.DataFrame(named)

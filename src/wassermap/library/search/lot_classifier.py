@@ -94,9 +94,8 @@ class LotClassifier:
     def predict(self, spectra: Spectra) -> pd.DataFrame:
         """A row for each lot: `id`, `class`, the `nearest class`, and the `reason` for a no."""
         lots = Lots.of(spectra)
-        limit_ratios = self._library.fit.limits.limit_ratios(
-            self._library.preprocessed(lots.spectra), lots.n_scans
-        )
+        features = self._library.preprocessed(lots.spectra)
+        limit_ratios = self._library.fit.limits.limit_ratios(features, lots.n_scans)
         nearest, distances = self._model.predict(lots.spectra)
         reasons = np.select(
             [limit_ratios.max(axis=1) > 1, distances > self._max_distance],
@@ -139,7 +138,5 @@ def _rows_to_learn(classes: np.ndarray, label: str) -> np.ndarray:
     if sum(len(rows) > 2 for rows in members) < 2:
         raise InputError(f"Classifying needs two kinds of {label} with three lots or more each.")
     share = _MOST_LOTS / sum(map(len, members))
-    kept = [
-        rows[subsample(len(rows), max(int(share * len(rows)), _LEAST_KEPT))] for rows in members
-    ]
+    kept = [own[subsample(len(own), max(int(share * len(own)), _LEAST_KEPT))] for own in members]
     return np.sort(np.concatenate(kept))

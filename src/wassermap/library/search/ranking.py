@@ -1,6 +1,5 @@
 """Ranking the lots for each target, and reaching a verdict."""
 
-from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from wassermap.io.options import as_names
 from wassermap.library.contents import Contents
 from wassermap.library.models.spaces import MapSpace
 from wassermap.library.search.blends import CANDIDATES, MOST_PARTS, best_blend
-from wassermap.library.search.filters import refusals, tolerances
+from wassermap.library.search.filters import Conditions, Tolerances, refusals, tolerances
 from wassermap.library.search.findings import (
     CLOSE,
     NONE_LEFT,
@@ -34,8 +33,8 @@ class Ranking:
         self,
         library: Contents,
         targets: Targets,
-        where: str | Sequence[str],
-        within: Mapping[str, float | str] | Sequence[str],
+        where: Conditions,
+        within: Tolerances,
         max_distance: float | None,
     ) -> None:
         self._library = library

@@ -90,6 +90,5 @@ def without_columns(old: Contents, drop: Dropped) -> Contents:
         drop.check_spares(name, "a property of the library")
     table = drop.removed_from(old.lots.table())
     label = old.settings.label if old.settings.label in table else None
-    return replace(
-        old, lots=old.lots.with_table(table), settings=replace(old.settings, label=label)
-    )
+    settings = replace(old.settings, label=label)
+    return replace(old, lots=old.lots.with_table(table), settings=settings)

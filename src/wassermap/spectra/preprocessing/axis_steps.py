@@ -48,9 +48,6 @@ class Bands(Step):
             kept |= inside
         self.axis_ = axis[kept]
 
-    def _apply(self, spectra: Spectra) -> Spectra:
-        return spectra  # bringing the spectra to the fitted axis has cut them already
-
 
 def _misplaced(band: np.ndarray, unit: str | None, spectra: Spectra, is_narrow: bool) -> InputError:
     problem = f"holds fewer than {MIN_POINTS} points of" if is_narrow else "lies mostly outside"
@@ -90,9 +87,6 @@ class Resample(Step):
             raise InputError(
                 f"A step of {self.step} is too wide for {span(spectra.axis, spectra.unit)}."
             )
-
-    def _apply(self, spectra: Spectra) -> Spectra:
-        return spectra  # bringing the spectra to the fitted axis has resampled them already
 
 
 class ConvertAxis(Step):

@@ -89,7 +89,7 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         return spectra.at(self.axis_, self.unit_)
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        raise NotImplementedError
+        return spectra  # on the fitted axis, they are cut or resampled already
 
 
 def _as_spectra(X: Any) -> Spectra:
