@@ -42,6 +42,13 @@ def test_three_samples_are_enough(name):
     assert classifier.predict([[0.05]]).tolist() == ["a"]
 
 
+def test_a_near_neighbour_outvotes_several_far_ones():
+    X = [[0], [10], [11], [12], [13]]
+    classifier = make_classifier("knn").fit(X, ["a", "b", "b", "b", "b"], groups=[0] * 5)
+    assert classifier.setting_ == 5
+    assert classifier.predict([[2], [3]]).tolist() == ["a", "b"]  # 1/2 > 0.43, and 1/3 < 0.48
+
+
 def test_plsda_is_pls_on_class_indicators():
     X, y = load_wine(return_X_y=True)
     classifier = PLSDA().fit(X[::2], y[::2])

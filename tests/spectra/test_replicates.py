@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 import wassermap as wm
 
@@ -30,6 +31,14 @@ def test_only_the_bad_scan_is_flagged(n_lots):
     assert "scan 2 of L0" in scans.average().notes[1]
     np.testing.assert_allclose(scans.average().values[0], values[:3].mean(axis=0))
     np.testing.assert_allclose(scans.average(drop_flagged=True).values[0], values[[0, 2]].mean(0))
+
+
+def test_disagreement_is_the_nearer_sibling_over_the_median_distance():
+    values, ids = simulated_scans(60)
+    pairs = np.array([pdist(lot) for lot in values.reshape(60, 3, -1)])
+    nearer = np.minimum(pairs[:, [0, 0, 1]], pairs[:, [1, 2, 2]]).ravel()
+    found = wm.Spectra(values, range(50), ids=ids).disagreement()
+    np.testing.assert_allclose(found, nearer / np.median(pairs))
 
 
 @pytest.mark.parametrize(

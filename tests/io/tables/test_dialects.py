@@ -179,3 +179,9 @@ def test_a_large_table_is_read_exactly_across_blocks_and_threads(write, monkeypa
         lines[row] = lines[row].rpartition(",")[0] + ",x"
     with pytest.raises(wm.InputError, match=r"row 651 \(sample 'L649'\), column '1299'"):
         wm.read_spectra(write("\n".join(lines)))
+
+
+@pytest.mark.parametrize(("large", "open_cell"), [("1.234.567", "2.500"), ("1,234,567", "2,500")])
+def test_a_mark_that_stands_twice_in_a_cell_separates_thousands(write, large, open_cell):
+    samples = wm.read_samples(write(f"a;b\n{large};7\n{open_cell};9\n"))
+    assert samples.values.tolist() == [[1234567, 7], [2500, 9]]

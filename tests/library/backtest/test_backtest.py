@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import wassermap as wm
-from wassermap.library.backtest.fold import AVERAGE, RANDOM
+from wassermap.library.backtest.fold import AVERAGE, RANDOM, Fold
 from wassermap.library.backtest.selection import SpaceSelector
-from wassermap.library.models.spaces import Choice
+from wassermap.library.models.spaces import Choice, SpaceFitter
 from wassermap.library.simulated import PROPERTIES, simulated_scans
 
 
@@ -74,6 +74,22 @@ def test_the_winners_error_comes_from_folds_that_did_not_choose_it():
     assert luckiest < 0.89
     assert backtest.error == pytest.approx(1, abs=0.1)
     assert "checked on a alone" in backtest.notes[-1]
+
+
+def test_the_interval_of_an_error_rate_is_the_binomial_one():
+    losses = {Choice("euclidean"): np.arange(400.0)[:, None] % 2}
+    backtest = SpaceSelector(folds_of(losses, losses), {}, "origin").decide("auto", None)[1]
+    margin = 1.96 * (0.25 / 400) ** 0.5
+    assert (backtest.low, backtest.high) == pytest.approx((0.5 - margin, 0.5 + margin), abs=0.006)
+
+
+def test_a_hidden_property_takes_no_part_in_finding_its_hit():
+    amounts = np.random.default_rng(0).normal(size=(160, 2))
+    fitted, held = amounts[:100], amounts[100:]
+    choice = Choice("chemistry", 0)  # no weight on the spectrum, which here is the chemistry
+    losses, hidden = Fold(SpaceFitter(fitted, fitted), held, fitted, held).run([choice])
+    assert losses[choice].mean() < 0.2
+    assert hidden[choice].mean() == pytest.approx(2, rel=0.3)  # as between two random lots
 
 
 def test_a_space_that_gives_up_hidden_properties_is_passed_over():

@@ -1,10 +1,7 @@
-"""Spaces, the chemistry model and blends, against independent answers."""
+"""Spaces, the chemistry model and the limits, against independent answers."""
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
@@ -18,10 +15,9 @@ from wassermap.library.models.chemistry import (
     _informative_rows,
     _kernel_ridge,
 )
-from wassermap.library.models.limits import PCAModel
+from wassermap.library.models.limits import DistanceScale, PCAModel
 from wassermap.library.models.projection import principal_components, whitening
 from wassermap.library.models.spaces import Choice, SpaceFitter
-from wassermap.library.search.blends import best_blend
 
 
 @pytest.fixture(scope="module")
@@ -74,14 +70,16 @@ def test_few_long_spectra_are_not_all_equally_far(scans):
     assert hits["distance"].max() > 1.5 * hits["distance"].min()
 
 
-def test_leave_one_out_residuals_match_refitting():
+def test_the_ridge_and_its_leave_one_out_residuals_match_refitting():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25, 2))
     kernel, y = np.exp(-cdist(x, x)), np.sin(x[:, :1]) + rng.normal(0, 0.3, (25, 1))
-    models = (KernelRidge(alpha=ridge, kernel="precomputed") for ridge in _RIDGES)
-    residuals = [y - cross_val_predict(model, kernel, y, cv=LeaveOneOut()) for model in models]
-    expected = min(residuals, key=np.linalg.norm)
-    np.testing.assert_allclose(_kernel_ridge(kernel, y)[1], expected, atol=1e-6)
+    models = [KernelRidge(alpha=ridge, kernel="precomputed") for ridge in _RIDGES]
+    expected = [y - cross_val_predict(model, kernel, y, cv=LeaveOneOut()) for model in models]
+    best = np.linalg.norm(expected, axis=(1, 2)).argmin()
+    duals, residuals = _kernel_ridge(kernel, y)
+    np.testing.assert_allclose(residuals, expected[best], atol=1e-6)
+    np.testing.assert_allclose(duals, models[best].fit(kernel, y).dual_coef_, atol=1e-6)
 
 
 def test_the_model_learns_a_curve_and_keeps_measured_values():
@@ -110,34 +108,9 @@ def test_t2_and_q_match_their_definitions(features):
     np.testing.assert_allclose(model.statistics(features[60:]).T, [t2, q], rtol=1e-6)
 
 
-def anything(sets, shares):
-    return np.ones(len(sets), bool)
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6))
-def test_a_mixture_of_three_lots_is_recovered(seed):
-    rng = np.random.default_rng(seed)
-    lots, parts = rng.normal(size=(30, 12)), rng.choice(30, 3, replace=False)
-    truth = 0.1 + 0.7 * rng.dirichlet(np.ones(3))
-    rows, shares = best_blend(lots - truth @ lots[parts], 3, anything)
-    assert dict(zip(rows, shares, strict=True)) == pytest.approx(
-        dict(zip(parts, truth, strict=True)), abs=1e-6
-    )
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(1, 6))
-def test_shares_are_the_constrained_optimum_and_never_worse_than_one_lot(seed, dims):
-    offsets = np.random.default_rng(seed).normal(0.5, 1, (8, dims))
-    rows, shares = best_blend(offsets, 3, anything)
-    optimum = minimize(
-        lambda w: np.sum((w @ offsets[rows]) ** 2),
-        np.full(len(rows), 1 / len(rows)),
-        bounds=[(0, 1)] * len(rows),
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
-    )
-    squared = np.sum((shares @ offsets[rows]) ** 2)
-    assert shares.min() >= 0.05
-    assert shares.sum() == pytest.approx(1)
-    assert squared <= min(optimum.fun, (offsets**2).sum(axis=1).min()) + 1e-6
+def test_close_is_the_gap_between_lots_widened_by_one_scans_noise():
+    points = 4.0 * np.arange(20)[:, None]
+    # Each of the two scans has a noise of length 3, at right angles to the other's.
+    scale = DistanceScale.measure(points, np.arange(20), 3 * np.eye(2), np.array([0, 0]))
+    assert scale.noise == pytest.approx(3 * 2**0.5)
+    assert scale.max_distance == pytest.approx(5)

@@ -187,6 +187,16 @@ def test_an_unknown_origin_is_none_of_these(new_scans):
     assert set(library.classify(with_foreign_band(new_scans))["class"]) == {"none of these"}
 
 
+def test_a_single_noisy_scan_of_a_known_class_is_not_called_far():
+    rng = np.random.default_rng(0)
+    origin = np.arange(60).repeat(4) % 2
+    values = 30 * np.outer(origin, np.hanning(20)) + rng.normal(size=(240, 20))
+    scans = wm.Spectra(values, range(20), ids=np.arange(60).repeat(4), meta={"origin": origin})
+    library = wm.Library.build(scans[:160], label="origin", recipe=wm.Recipe([]))
+    reasons = library.classify(scans[160:].replace(ids=range(80)), method="knn")["reason"]
+    assert reasons.str.startswith("far").mean() < 0.5
+
+
 def test_classifying_needs_a_label(scans):
     with pytest.raises(wm.InputError, match="--label"):
         wm.Library.build(scans).classify(scans)
