@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from wassermap.evaluate.classifiers import CLASSIFIERS, PLSDA, fit_each, make_classifier
-from wassermap.evaluate.splits import grouped_folds
+from wassermap.evaluate.cross_validation import grouped_folds
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
@@ -40,6 +40,13 @@ def test_wines_are_told_apart_in_any_unit(name):
 def test_three_samples_are_enough(name):
     classifier = make_classifier(name).fit([[0], [0.1], [5]], ["a", "a", "b"])
     assert classifier.predict([[0.05]]).tolist() == ["a"]
+
+
+def test_a_near_neighbour_outvotes_several_far_ones():
+    X = [[0], [10], [11], [12], [13]]
+    classifier = make_classifier("knn").fit(X, ["a", "b", "b", "b", "b"], groups=[0] * 5)
+    assert classifier.setting_ == 5
+    assert classifier.predict([[2], [3]]).tolist() == ["a", "b"]  # 1/2 > 0.43, and 1/3 < 0.48
 
 
 def test_plsda_is_pls_on_class_indicators():

@@ -2,18 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
 from typer import Argument, Exit
 
-from wassermap.cli.shared import say
+from wassermap.cli.output import say
+
+_FOLDER = Argument(Path("wassermap-demo"), metavar="[DIR]", help="Where to put the files.")
 
 
-def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to put the files.")] = Path(
-        "wassermap-demo"
-    ),
-) -> None:
+def demo(folder: Path = _FOLDER) -> None:
     """Map handwritten digits, and find substitutes among simulated lots. Needs no download.
 
     Example: wassermap demo my-demo
@@ -22,8 +19,10 @@ def demo(
     from wassermap.library.simulated import PROPERTIES, write_example
 
     folder = folder.absolute() if str(folder).startswith("-") else folder
-    digits, lots = write_digits(folder), write_example(folder / "simulated-lots")
-    map_page, panel_page = folder / "digits-map.html", lots / "panel.html"
+    digits = write_digits(folder)
+    lots = write_example(folder / "simulated-lots")
+    map_page = folder / "digits-map.html"
+    panel_page = lots / "panel.html"
     _run("embed", digits, label="digit", output=folder / "digits-map.csv", report=map_page)
 
     library = lots / "lots.wml"

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
 from wassermap.arrays import Floats, Ints
 from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.evaluate.classifiers import CLASSIFIERS, fit_each, make_classifier
+from wassermap.evaluate.cross_validation import grouped_folds, linked_groups
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
-from wassermap.evaluate.splits import grouped_folds
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
 from wassermap.maps.metrics.duplicates import first_equal
@@ -63,9 +62,7 @@ class Comparison:
     def mean_accuracy(self) -> pd.Series:
         """The share of held-out samples classified right, by method, dims and classifier."""
         weighted = self.accuracy.assign(right=self.accuracy["accuracy"] * self.accuracy["n_held"])
-        sums = weighted.groupby(["method", "dims", "classifier"], sort=False)[
-            ["right", "n_held"]
-        ].sum()
+        sums = weighted.groupby(["method", "dims", "classifier"], sort=False).sum()
         return sums["right"] / sums["n_held"]
 
     @property
@@ -126,19 +123,22 @@ def compare(
     if len(rows) < 8:
         raise InputError("A comparison needs at least 8 samples.")
     estimators = named_methods(methods, random_state)
-    trial = None if labels is None else _Trial.of(rows, labels, groups, random_state)
-    maps, seconds, skipped, quality = {}, {}, {}, []
-    accuracy = trial.scores(RAW, None, 0) if trial else []
+    validation = None if labels is None else _CrossValidation.of(rows, labels, groups, random_state)
+    maps = {}
+    seconds = {}
+    skipped = {}
+    quality = []
+    accuracy = validation.scores(RAW, None, 0) if validation else []
     with progress_bar(verbose) as report:
         for done, (name, estimator) in enumerate(estimators.items()):
             report(name, done / len(estimators))
             try:
                 maps[name], seconds[name] = _timed_map(estimator, rows)
-                if trial and hasattr(estimator, "transform"):
+                if validation and hasattr(estimator, "transform"):
                     for count in sorted(set(counts)):
                         sized = with_dimensions(estimator, count)
-                        if sized is not None and count <= trial.most_dims:
-                            accuracy += trial.scores(name, sized, count)
+                        if sized is not None and count <= validation.most_dims:
+                            accuracy += validation.scores(name, sized, count)
             except ValueError as error:
                 skipped[name] = str(error)
             if name in maps:
@@ -146,9 +146,8 @@ def compare(
     if not maps:
         raise InputError(" ".join(f"{name}: {reason}" for name, reason in skipped.items()))
     columns = ["method", "dims", "classifier", "fold", "accuracy", "n_held"]
-    return Comparison(
-        maps, pd.DataFrame(quality), pd.DataFrame(accuracy, columns=columns), seconds, skipped
-    )
+    accuracies = pd.DataFrame(accuracy, columns=columns)
+    return Comparison(maps, pd.DataFrame(quality), accuracies, seconds, skipped)
 
 
 def _timed_map(estimator: Any, rows: Floats) -> tuple[Floats, float]:
@@ -169,7 +168,7 @@ def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, An
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _CrossValidation:
     """The labelled rows and their folds, the same for every method."""
 
     rows: Floats
@@ -178,7 +177,7 @@ class _Trial:
     folds: list[tuple[Ints, Ints]]
 
     @classmethod
-    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_Trial":
+    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_CrossValidation":
         classes = class_codes(labels, len(rows), "labels")
         if classes.max() < 1:
             raise InputError("The labels must name at least two classes.")
@@ -197,15 +196,18 @@ class _Trial:
     def scores(self, name: str, estimator: Any, dims: int) -> list[tuple[Any, ...]]:
         mapped = []
         for fitted, held in self.folds:
-            known, unknown = self.rows[fitted], self.rows[held]
+            known = self.rows[fitted]
+            unknown = self.rows[held]
             if estimator is not None:
                 mapper = clone(estimator)
-                known, unknown = mapper.fit_transform(known), mapper.transform(unknown)
+                known = mapper.fit_transform(known)
+                unknown = mapper.transform(unknown)
             mapped.append((known, unknown))
 
         def score(task: tuple[int, str]) -> tuple[Any, ...]:
             fold, key = task
-            (fitted, held), (known, unknown) = self.folds[fold], mapped[fold]
+            fitted, held = self.folds[fold]
+            known, unknown = mapped[fold]
             classifier = make_classifier(key).fit(known, self.classes[fitted], self.groups[fitted])
             right = np.mean(classifier.predict(unknown) == self.classes[held])
             return name, dims, CLASSIFIERS[key], fold, right, len(held)
@@ -215,9 +217,7 @@ class _Trial:
 
 def _joined_with_repeats(rows: Floats, groups: Ints) -> Ints:
     """Groups, merged where they hold equal rows: a held-out copy would be classified for free."""
-    n, firsts = len(rows), first_equal(Dense(rows))
-    hubs = np.where(groups < 0, np.arange(n), n + groups)
-    links = sparse.coo_array(
-        (np.ones(2 * n), (np.tile(np.arange(n), 2), np.append(firsts, hubs))), (2 * n, 2 * n)
-    )
-    return np.unique(connected_components(links, directed=False)[1][:n], return_inverse=True)[1]
+    n = len(rows)
+    firsts = first_equal(Dense(rows))
+    hubs = np.where(groups < 0, np.arange(n), n + groups)  # an extra row for each group
+    return linked_groups(2 * n, np.tile(np.arange(n), 2), np.append(firsts, hubs))[:n]

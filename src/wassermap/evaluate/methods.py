@@ -20,9 +20,8 @@ class Method(NamedTuple):
         chosen = {key: value for key, value in chosen.items() if value is not None}
         for key in chosen.keys() - known.keys():
             raise InputError(f"{self.title} has no option --{key.replace('_', '-')}.")
-        return estimator.set_params(
-            **{key: general[key] for key in general.keys() & known}, **chosen
-        )
+        shared = {key: general[key] for key in general.keys() & known}
+        return estimator.set_params(**shared, **chosen)
 
 
 _AS_IN_THE_PAPER = {"ground": "euclidean", "transport_weight": 0, "balance_map": True}
@@ -54,10 +53,8 @@ def named_methods(methods: Sequence[Any] | Mapping[str, Any], seed: int) -> dict
     named = {}
     for title, method in titled:
         if isinstance(method, str):
-            title, method = (
-                title or find_method(method).title,
-                find_method(method).make({"random_state": seed}),
-            )
+            title = title or find_method(method).title
+            method = find_method(method).make({"random_state": seed})
         elif isinstance(method, type) or not hasattr(method, "fit_transform"):
             raise InputError(
                 f"{method!r} is neither a method's name nor a transformer, as PCA() is."

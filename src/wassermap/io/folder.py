@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.by_ending import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.guard import MAX_FILES
+from wassermap.io.one_file import format_by_ending, read_file_spectra, with_stated
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import unused_name
@@ -65,7 +65,9 @@ def read_folder(folder: Path, options: ReadOptions) -> Spectra:
         found = f" It holds: {listing(unknown)}." if unknown else ""
         raise InputError(f"{folder} holds no files of a known format.{found}")
     unstated = replace(options, unit=None, quantity=None)
-    parts, origins, errors = [], [], []
+    parts = []
+    origins = []
+    errors = []
     for file in files:
         try:
             found_parts = read_file_spectra(folder / file, unstated)

@@ -1,16 +1,19 @@
-"""A library in sentences."""
+"""A library in sentences: what it holds, and whether a refit is due."""
 
 import numpy as np
 import pandas as pd
 
-from wassermap.library.storage import Contents
-from wassermap.library.upkeep.edits import refit_advice
+from wassermap.library.contents import Contents
 from wassermap.spectra.units import span
 from wassermap.spectra.wording import count, listing
 
+_STALE_SHARE = 0.2
+
 
 def summary(library: Contents) -> list[str]:
-    lots, settings, fit = library.lots, library.settings, library.fit
+    lots = library.lots
+    settings = library.settings
+    fit = library.fit
     spectra = lots.spectra
     lines = [
         f"{count(len(lots), 'lot')} from {count(int(lots.n_scans.sum()), 'scan')}, "
@@ -29,9 +32,9 @@ def summary(library: Contents) -> list[str]:
         lines.append(f"Classes of {settings.label}: {listing(f'{k} ({n:,})' for k, n in sizes)}.")
     if (n_copies := len(lots) - 1 - int(lots.groups().max())) > 0:
         lines.append(f"Lots that repeat another's scan under a new ID: {n_copies:,}.")
-    if oddities := [name for name in fit.oddities if name in spectra.ids]:
+    if outliers := [name for name in fit.outliers if name in spectra.ids]:
         lines.append(
-            f"Check the scans of these lots, which are unlike the rest: {listing(oddities)}."
+            f"Check the scans of these lots, which are unlike the rest: {listing(outliers)}."
         )
     lines.append(f"Recipe: {fit.recipe.describe()}.")
     how = "as asked" if settings.space != "auto" else "by default"
@@ -39,7 +42,30 @@ def summary(library: Contents) -> list[str]:
         how = "chosen by the backtest"
     is_pooled = settings.covariance == "pooled" and fit.space_name in ("pca", "wtsne")
     lines.append(f"Space: {fit.description}{', pooled covariance' * is_pooled} ({how}).")
-    noise = fit.yardstick.noise
+    noise = fit.scale.noise
     scans = f"; two scans of one lot are about {noise:.3g} apart" if noise else ""
-    lines.append(f"A lot counts as close within {fit.yardstick.reach:.3g}{scans}.")
+    lines.append(f"A lot counts as close within {fit.scale.max_distance:.3g}{scans}.")
     return [*lines, advice] if (advice := refit_advice(library)) else lines
+
+
+def refit_advice(library: Contents) -> str | None:
+    if library.added_outliers:
+        return (
+            "A refit is due: these added lots are unlike the fitted ones: "
+            f"{listing(library.added_outliers)}. Check their scans first, and remove any that are "
+            "faulty or from another instrument."
+        )
+    if library.revised:
+        what = "chemistry" if library.settings.properties else library.settings.label
+        if library.settings.properties and library.settings.covariance == "pooled":
+            what = f"chemistry or {library.settings.label}"
+        return (
+            f"A refit is due: the {what} of {count(len(library.revised), 'lot')} changed since "
+            f"the fit ({listing(library.revised)}). Searches use the new values already."
+        )
+    if library.n_changed >= _STALE_SHARE * library.fit.n_lots:
+        return (
+            f"A refit is due: {count(library.n_changed, 'lot')} came or went since the fit to "
+            f"{library.fit.n_lots:,}."
+        )
+    return None

@@ -9,10 +9,11 @@ import pandas as pd
 from wassermap.display import aligned
 from wassermap.library.lots import texts
 from wassermap.library.search.findings import Finding, Search
-from wassermap.library.upkeep.edits import refit_advice
+from wassermap.library.summary import refit_advice
 from wassermap.spectra.wording import count
 
-_MOST_COLUMNS, _MOST_LEFT_OUT = 4, 10
+_MOST_COLUMNS = 4
+_MOST_LEFT_OUT = 10
 PREDICTED = "* marks a value that was predicted from the spectrum, not measured."
 
 
@@ -29,32 +30,35 @@ class Line:
     descriptions: list[str]
 
 
-class Wording:
+class HitTable:
     """Puts a search into words, with as many digits as its numbers deserve."""
 
     def __init__(self, search: Search) -> None:
-        self._search, library = search, search.library
+        self._search = search
+        library = search.library
         self.properties = library.settings.properties
         self._measured = library.lots.chemistry(self.properties)
         spreads = library.placed.chemistry.std(axis=0).clip(1e-12)
         self._decimals = (1 - np.floor(np.log10(spreads))).clip(0).astype(int)
-        self._yardstick = library.fit.yardstick
-        self.measures = ["distance", "percentile"] + ["\u00d7\u00a0noise"] * bool(
-            self._yardstick.noise
-        )
-        meta, asked = library.lots.descriptions(self.properties), " ".join(search.conditions)
+        self._scale = library.fit.scale
+        self.measures = ["distance", "percentile"] + ["\u00d7\u00a0noise"] * bool(self._scale.noise)
+        meta = library.lots.descriptions(self.properties)
+        asked = " ".join(search.conditions)
         by_interest = sorted(meta, key=lambda n: (n != library.settings.label, n not in asked))
         self.columns = by_interest[:_MOST_COLUMNS]
         self._descriptions = {name: texts(meta[name]) for name in self.columns}
 
     def lines(self, target: int) -> list[Line]:
-        finding, targets = self._search.findings[target], self._search.targets
-        wanted, own = targets.placed.chemistry[target], targets.lots.spectra[target].meta
+        finding = self._search.findings[target]
+        targets = self._search.targets
+        wanted = targets.placed.chemistry[target]
+        own = targets.lots.spectra[target].meta
         chemistry = self._chemistry(wanted, np.isnan(targets.measured[target]), None)
         described = [texts(own[name])[0] or "" if name in own else "" for name in self.columns]
         blank = [""] * len(self.measures)
         lines = [Line("target", finding.target, "", None, blank, chemistry, described)]
-        ids, known = self._search.library.lots.spectra.ids, self._search.library.placed.chemistry
+        ids = self._search.library.lots.spectra.ids
+        known = self._search.library.placed.chemistry
         hits = zip(finding.rows, finding.distances, finding.verdicts, strict=True)
         for rank, (row, distance, verdict) in enumerate(hits, 1):
             chemistry = self._chemistry(known[row], np.isnan(self._measured[row]), wanted)
@@ -66,29 +70,19 @@ class Wording:
         if (blend := finding.blend) and len(blend.rows) > 1:
             is_predicted = np.isnan(self._measured[blend.rows]).any(axis=0)
             chemistry = self._chemistry(blend.chemistry, is_predicted, wanted)
-            measures, blank = self._measures(blend.distance), [""] * len(self.columns)
+            measures = self._measures(blend.distance)
+            blank = [""] * len(self.columns)
             name = "\n".join(blend.parts())
             lines.append(
                 Line("blend", name, blend.verdict, blend.distance, measures, chemistry, blank)
             )
         return lines
 
-    def left_out(self, finding: Finding) -> list[str]:
-        shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()
-        lines = [f"{lot.id} (at {lot.distance:.3g}): {lot.reason}" for lot in shown]
-        if (rest := len(finding.left_out) - len(lines)) > 0:
-            lines.append(f"and {count(rest, 'more lot')}; --left-out FILE lists them all")
-        return lines
-
     def _measures(self, distance: float) -> list[str]:
-        percentile = self._yardstick.percentile(np.array(distance))
-        cells = [
-            f"{distance:#.3g}".rstrip("."),
-            f"{percentile:.1f}" if percentile >= 0.1 else "<0.1",
-        ]
-        return (
-            [*cells, f"{distance / self._yardstick.noise:.1f}"] if self._yardstick.noise else cells
-        )
+        percentile = self._scale.percentile(np.array(distance))
+        share = f"{percentile:.1f}" if percentile >= 0.1 else "<0.1"
+        cells = [f"{distance:#.3g}".rstrip("."), share]
+        return [*cells, f"{distance / self._scale.noise:.1f}"] if self._scale.noise else cells
 
     def _chemistry(
         self, values: np.ndarray, is_predicted: np.ndarray, wanted: np.ndarray | None
@@ -102,19 +96,29 @@ class Wording:
         ]
 
 
+def left_out_lines(finding: Finding) -> list[str]:
+    shown = finding.left_out[:_MOST_LEFT_OUT].itertuples()
+    lines = [f"{lot.id} (at {lot.distance:.3g}): {lot.reason}" for lot in shown]
+    if (rest := len(finding.left_out) - len(lines)) > 0:
+        lines.append(f"and {count(rest, 'more lot')}; --left-out FILE lists them all")
+    return lines
+
+
 def search_notes(search: Search) -> list[str]:
     """What a table of hits does not say: verdicts in words, blends, and lots left out."""
-    wording, notes = Wording(search), []
+    notes = []
     for finding in search.findings:
-        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(wording, finding)]
+        notes += [f"{finding.headline}. {finding.explanation}", *_remarks(finding)]
     return notes + _advice(search)
 
 
 def search_text(search: Search) -> str:
-    wording, text, any_predicted = Wording(search), [], False
-    names = ["", "lot", "verdict", *wording.measures, *wording.properties, *wording.columns]
+    table = HitTable(search)
+    text = []
+    any_predicted = False
+    names = ["", "lot", "verdict", *table.measures, *table.properties, *table.columns]
     for target, finding in enumerate(search.findings):
-        lines = wording.lines(target)
+        lines = table.lines(target)
         any_predicted |= any("*" in value for line in lines for value, _ in line.chemistry)
         cells = [
             [line.mark, "" if line.mark == "blend" else line.name, line.verdict, *line.measures]
@@ -122,15 +126,15 @@ def search_text(search: Search) -> str:
             + line.descriptions
             for line in lines
         ]
-        table = aligned(pd.DataFrame(cells, columns=names))
+        shown = aligned(pd.DataFrame(cells, columns=names))
         explanation = textwrap.fill(finding.explanation, 100)
-        text += [finding.headline, explanation, "", table, "", *_remarks(wording, finding), ""]
+        text += [finding.headline, explanation, "", shown, "", *_remarks(finding), ""]
     return "\n".join(text + [PREDICTED] * any_predicted + _advice(search)).replace("\n\n\n", "\n\n")
 
 
-def _remarks(wording: Wording, finding: Finding) -> list[str]:
+def _remarks(finding: Finding) -> list[str]:
     blend = [finding.blend.describe()] if finding.blend else []
-    left_out = [f"  {line}" for line in wording.left_out(finding)]
+    left_out = [f"  {line}" for line in left_out_lines(finding)]
     return blend + (["Nearer, but left out:", *left_out] if left_out else [])
 
 

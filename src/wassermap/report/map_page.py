@@ -1,8 +1,7 @@
 """One offline page with an interactive map and its quality figures."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
 from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
-from wassermap.report.pages import write_page
+from wassermap.report.templates import write_page
 from wassermap.spectra.metadata import text_ids
 from wassermap.spectra.wording import as_text
 
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
     from wassermap.maps.quality import MapQuality
 
 
-@dataclass(frozen=True)
-class _Score:
+class _Score(NamedTuple):
     name: str
     value: float
     meaning: str

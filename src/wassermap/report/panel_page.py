@@ -7,19 +7,19 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
-from wassermap.library.lots import spread_out
+from wassermap.library.lots import subsample
 from wassermap.library.search.findings import CLOSE, OUTSIDE, Search
-from wassermap.library.search.targets import features_of
 from wassermap.library.summary import summary
 from wassermap.maps.wtsne import WtSNE
 from wassermap.parameters import check_kind
 from wassermap.report.colours import MISSING, Classes, colouring
-from wassermap.report.findings_text import PREDICTED, Wording
-from wassermap.report.pages import write_page
-from wassermap.report.panel_figures import TARGET, map_figure, spectra_figure
+from wassermap.report.findings_text import PREDICTED, HitTable, left_out_lines
+from wassermap.report.panel_plots import TARGET, map_figure, spectra_figure
+from wassermap.report.templates import write_page
 
 MOST_TARGETS = 200
-_MOST_MAPPED, _MOST_CLASSES = 1500, 12
+_MOST_MAPPED = 1500
+_MOST_CLASSES = 12
 # Darker than the classes' colours, and none of the first ones is like them.
 _HIT_COLOURS = [
     "#c2185b",
@@ -41,10 +41,11 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
             f"A page shows at most {MOST_TARGETS} targets, not {len(search.findings):,}. "
             "Search for fewer at a time."
         )
-    wording, figures = Wording(search), _Figures(search)
+    table = HitTable(search)
+    figures = _Figures(search)
     sections = []
     for target, finding in enumerate(search.findings):
-        lines = wording.lines(target)
+        lines = table.lines(target)
         colours = _HIT_COLOURS[: len(finding.rows)]
         sections.append(
             {
@@ -55,7 +56,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
                 "longest": 1.05 * max(search.reach, *(line.distance or 1e-300 for line in lines)),
                 "colours": {str(rank): colour for rank, colour in enumerate(colours, 1)},
                 "blend": finding.blend and finding.blend.describe(),
-                "left_out": wording.left_out(finding),
+                "left_out": left_out_lines(finding),
                 **figures.of(target, colours),
             }
         )
@@ -64,7 +65,7 @@ def write_panel_page(path: StrPath, search: Search, *, library_name: str = "") -
         "panel.html",
         search=search,
         sections=sections,
-        wording=wording,
+        table=table,
         classes=figures.classes,
         backtest=search.library.fit.backtest,
         summary=summary(search.library),
@@ -79,13 +80,14 @@ class _Figures:
     """All targets share one Wt-SNE map of the library's space."""
 
     def __init__(self, search: Search) -> None:
-        self._search, library = search, search.library
-        sample = spread_out(len(library.lots), _MOST_MAPPED)
+        self._search = search
+        library = search.library
+        sample = subsample(len(library.lots), _MOST_MAPPED)
         hits = [finding.rows[: len(_HIT_COLOURS)] for finding in search.findings]
         self._rows = np.unique(np.concatenate([sample, *hits]))
-        self._features = features_of(library, library.lots.spectra[self._rows])
+        self._features = library.preprocessed(library.lots.spectra[self._rows])
         self._usual = np.quantile(self._features, [0.05, 0.95], axis=0)
-        self._target_features = features_of(library, search.targets.lots.spectra)
+        self._target_features = library.preprocessed(search.targets.lots.spectra)
         estimator = WtSNE().fit(library.placed.points[self._rows])
         self._positions = estimator.embedding_
         self._target_positions = estimator.transform(search.targets.placed.points)
@@ -99,15 +101,15 @@ class _Figures:
             self._fills = [classes.colours[code] for code in classes.codes]
 
     def of(self, target: int, colours: list[str]) -> dict[str, Any]:
-        finding, recipe = self._search.findings[target], self._search.library.fit.recipe
+        finding = self._search.findings[target]
+        recipe = self._search.library.fit.recipe
         hits = np.searchsorted(self._rows, finding.rows[: len(colours)])
-        # A map would put a stranger beside some lot, as if it belonged there.
+        # A map would put an outlier beside some lot, as if it belonged there.
         position = None if finding.verdict == OUTSIDE else self._target_positions[target]
         curves = self._target_features[target], self._features[hits], colours, self._usual
+        points = self._positions, self._fills, position, self._positions[hits], colours
         return {
             "spectra": spectra_figure(recipe.output_axis_, recipe.output_unit_, *curves),
-            "map": map_figure(
-                self._positions, self._fills, position, self._positions[hits], colours
-            ),
+            "map": map_figure(*points),
             "is_mapped": position is not None,
         }

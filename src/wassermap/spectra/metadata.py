@@ -64,6 +64,14 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
+def frame_of(columns: Iterable[tuple[str, Any]], index: Any = None) -> pd.DataFrame:
+    """A table of named columns. One that is named like an earlier one becomes "name (2)"."""
+    named: dict[str, Any] = {}
+    for name, column in columns:
+        named[unused_name(name, named)] = column
+    return pd.DataFrame(named, index)
+
+
 def rows_of(ids: np.ndarray, keys: list[str]) -> list[int]:
     """Each ID's row among the keys, or -1. Case is ignored where that confuses no two IDs."""
     exact = {key: row for row, key in enumerate(keys)}
@@ -99,7 +107,8 @@ def keyed_rows(
     columns = columns.reset_index(drop=True)
     if len(set(keys)) < len(keys):
         distinct = ~pd.concat([pd.Series(keys), columns], axis=1, ignore_index=True).duplicated()
-        keys, columns = keys[distinct.to_numpy()], columns[distinct].reset_index(drop=True)
+        keys = keys[distinct.to_numpy()]
+        columns = columns[distinct].reset_index(drop=True)
     if repeated := [key for key, times in Counter(keys).items() if times > 1]:
         raise InputError(
             f"The sheet has different rows for the same ID: {listing(repeated)}. "

@@ -13,7 +13,7 @@ from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.spectra import replicates
 from wassermap.spectra.axis import covered, interpolate, same_axis
-from wassermap.spectra.headings import MIN_POINTS, find_axis, names_axis
+from wassermap.spectra.headings import MIN_POINTS, find_axis, float_or_nan, names_axis
 from wassermap.spectra.metadata import (
     Unmatched,
     join_metadata,
@@ -66,7 +66,8 @@ class Spectra:
         unmatched: Unmatched | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        values, axis = np.atleast_2d(_own(values, "values")), _own(axis, "axis")
+        values = np.atleast_2d(_own(values, "values"))
+        axis = _own(axis, "axis")
         ids = numbered(len(values)) if ids is None else text_ids(ids)
         meta = None if meta is None else pd.DataFrame(meta).reset_index(drop=True)
         spread = None if spread is None else _own(spread, "spread").reshape(values.shape)
@@ -75,7 +76,8 @@ class Spectra:
             raise InputError("The axis has a missing or infinite point.")
         if not (np.diff(axis) > 0).all():
             order = np.argsort(axis)
-            values, axis = values.take(order, axis=1), axis[order]
+            values = values.take(order, axis=1)
+            axis = axis[order]
             spread = None if spread is None else spread.take(order, axis=1)
         _check_values(values, axis, ids)
         self.__setstate__(
@@ -109,9 +111,10 @@ class Spectra:
     ) -> "Spectra":
         """One spectrum a row. Columns named by numbers are the axis; the rest is metadata."""
         if names_axis(str(frame.index.name)):
-            frame, unit = frame.T, unit or unit_in(str(frame.index.name))
+            unit = unit or unit_in(str(frame.index.name))
+            frame = frame.T
         ids, frame = split_ids(frame, id_column)
-        run = find_axis([str(name) for name in frame.columns], _float_or_nan, "The DataFrame")
+        run = find_axis([str(name) for name in frame.columns], float_or_nan, "The DataFrame")
         if run is None:
             raise InputError(
                 "The DataFrame has no columns named by wavelength or wavenumber. "
@@ -187,8 +190,7 @@ class Spectra:
         )
 
     def _rows_named(self, name: str) -> np.ndarray:
-        rows = np.flatnonzero(self.ids == name)
-        if len(rows):
+        if len(rows := np.flatnonzero(self.ids == name)):
             return rows
         known = list(pd.unique(self.ids))
         return np.flatnonzero(self.ids == known[find_name(name, known, "ID", "Spectra")])
@@ -304,13 +306,6 @@ def _own(numbers: ArrayLike, name: str) -> np.ndarray:
         return np.array(numbers, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} of spectra must be real numbers: {error}.") from None
-
-
-def _float_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 def _check_shapes(

@@ -1,10 +1,7 @@
-"""Spaces, the chemistry model and blends, against independent answers."""
+"""Spaces, the chemistry model and the limits, against independent answers."""
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
@@ -12,11 +9,15 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import wassermap as wm
-from wassermap.library.models.chemistry import _RIDGES, ChemistryModel, _informative_rows, _ridge
-from wassermap.library.models.limits import Outline
+from wassermap.library.models.chemistry import (
+    _RIDGES,
+    ChemistryModel,
+    _informative_rows,
+    _kernel_ridge,
+)
+from wassermap.library.models.limits import DistanceScale, PCAModel
 from wassermap.library.models.projection import principal_components, whitening
-from wassermap.library.models.spaces import Choice, Fitter
-from wassermap.library.search.blends import best_blend
+from wassermap.library.models.spaces import Choice, SpaceFitter
 
 
 @pytest.fixture(scope="module")
@@ -25,12 +26,12 @@ def features(scans):
 
 
 def distances(fitter, choice):
-    points = fitter.fit(choice).place(fitter.features)
+    points = fitter.fit(choice).transform(fitter.features)
     return cdist(points, points)
 
 
 def test_plain_spaces_match_scipy(features):
-    fitter = Fitter(features, np.empty((80, 0)))
+    fitter = SpaceFitter(features, np.empty((80, 0)))
     euclidean, correlation = (distances(fitter, Choice(n)) for n in ("euclidean", "correlation"))
     np.testing.assert_allclose(euclidean, cdist(features, features), atol=1e-12)
     expected = cdist(features, features, "correlation")
@@ -39,7 +40,7 @@ def test_plain_spaces_match_scipy(features):
 
 def test_pca_and_pls_are_mahalanobis_on_scikit_learns_scores(features):
     y = features[:, [10]] - features[:, [50]]
-    fitter = Fitter(features, y)
+    fitter = SpaceFitter(features, y)
     for name, model in ("pca", PCA(4)), ("pls", PLSRegression(4, scale=False)):
         scores = model.fit(features, y * 1e4).transform(features)
         expected = cdist(scores, scores, "mahalanobis", VI=np.linalg.inv(np.cov(scores.T)))
@@ -47,12 +48,12 @@ def test_pca_and_pls_are_mahalanobis_on_scikit_learns_scores(features):
 
 
 def test_the_papers_space_is_mahalanobis_on_a_6d_map_and_places_like_it(features):
-    fitter = Fitter(features[:70], np.empty((70, 0)))
+    fitter = SpaceFitter(features[:70], np.empty((70, 0)))
     space, estimator = fitter.fit(Choice("wtsne")), wm.WtSNE(6).fit(fitter.scores)
-    new = estimator.transform(fitter.components.place(features[70:]))
+    new = estimator.transform(fitter.components.transform(features[70:]))
     inverse = np.linalg.inv(np.cov(estimator.embedding_.T))
     expected = cdist(new, estimator.embedding_, "mahalanobis", VI=inverse)
-    found = cdist(space.place(features[70:]), space.place(features[:70]))
+    found = cdist(space.transform(features[70:]), space.transform(features[:70]))
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
@@ -69,14 +70,16 @@ def test_few_long_spectra_are_not_all_equally_far(scans):
     assert hits["distance"].max() > 1.5 * hits["distance"].min()
 
 
-def test_leave_one_out_residuals_match_refitting():
+def test_the_ridge_and_its_leave_one_out_residuals_match_refitting():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25, 2))
     kernel, y = np.exp(-cdist(x, x)), np.sin(x[:, :1]) + rng.normal(0, 0.3, (25, 1))
-    models = (KernelRidge(alpha=ridge, kernel="precomputed") for ridge in _RIDGES)
-    residuals = [y - cross_val_predict(model, kernel, y, cv=LeaveOneOut()) for model in models]
-    expected = min(residuals, key=np.linalg.norm)
-    np.testing.assert_allclose(_ridge(kernel, y)[1], expected, atol=1e-6)
+    models = [KernelRidge(alpha=ridge, kernel="precomputed") for ridge in _RIDGES]
+    expected = [y - cross_val_predict(model, kernel, y, cv=LeaveOneOut()) for model in models]
+    best = np.linalg.norm(expected, axis=(1, 2)).argmin()
+    duals, residuals = _kernel_ridge(kernel, y)
+    np.testing.assert_allclose(residuals, expected[best], atol=1e-6)
+    np.testing.assert_allclose(duals, models[best].fit(kernel, y).dual_coef_, atol=1e-6)
 
 
 def test_the_model_learns_a_curve_and_keeps_measured_values():
@@ -97,42 +100,17 @@ def test_a_rare_property_keeps_its_lots_in_a_large_library():
 
 
 def test_t2_and_q_match_their_definitions(features):
-    outline = Outline.fit(principal_components(features[:60]), features[:60], 3)
+    model = PCAModel.fit(principal_components(features[:60]), features[:60], 3)
     pca = PCA(3).fit(features[:60])
     scores = pca.transform(features[60:])
     t2 = (scores**2 / pca.explained_variance_).sum(axis=1)
     q = ((features[60:] - pca.inverse_transform(scores)) ** 2).sum(axis=1)
-    np.testing.assert_allclose(outline.statistics(features[60:]).T, [t2, q], rtol=1e-6)
+    np.testing.assert_allclose(model.statistics(features[60:]).T, [t2, q], rtol=1e-6)
 
 
-def anything(sets, shares):
-    return np.ones(len(sets), bool)
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6))
-def test_a_mixture_of_three_lots_is_recovered(seed):
-    rng = np.random.default_rng(seed)
-    lots, parts = rng.normal(size=(30, 12)), rng.choice(30, 3, replace=False)
-    truth = 0.1 + 0.7 * rng.dirichlet(np.ones(3))
-    rows, shares = best_blend(lots - truth @ lots[parts], 3, anything)
-    assert dict(zip(rows, shares, strict=True)) == pytest.approx(
-        dict(zip(parts, truth, strict=True)), abs=1e-6
-    )
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(1, 6))
-def test_shares_are_the_constrained_optimum_and_never_worse_than_one_lot(seed, dims):
-    offsets = np.random.default_rng(seed).normal(0.5, 1, (8, dims))
-    rows, shares = best_blend(offsets, 3, anything)
-    optimum = minimize(
-        lambda w: np.sum((w @ offsets[rows]) ** 2),
-        np.full(len(rows), 1 / len(rows)),
-        bounds=[(0, 1)] * len(rows),
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
-    )
-    squared = np.sum((shares @ offsets[rows]) ** 2)
-    assert shares.min() >= 0.05
-    assert shares.sum() == pytest.approx(1)
-    assert squared <= min(optimum.fun, (offsets**2).sum(axis=1).min()) + 1e-6
+def test_close_is_the_gap_between_lots_widened_by_one_scans_noise():
+    points = 4.0 * np.arange(20)[:, None]
+    # Each of the two scans has a noise of length 3, at right angles to the other's.
+    scale = DistanceScale.measure(points, np.arange(20), 3 * np.eye(2), np.array([0, 0]))
+    assert scale.noise == pytest.approx(3 * 2**0.5)
+    assert scale.max_distance == pytest.approx(5)

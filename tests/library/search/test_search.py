@@ -129,11 +129,11 @@ def test_ordinary_lots_are_inside_even_from_one_scan(built, new_scans):
         assert built.search(targets).targets.are_outside.mean() <= 0.1
 
 
-def test_a_stranger_gets_a_no_and_no_blend(built, new_scans):
-    stranger = with_foreign_band(new_scans[:3])
+def test_an_outlier_gets_a_no_and_no_blend(built, new_scans):
+    outlier = with_foreign_band(new_scans[:3])
     for answer in built.substitutes, built.blend:
         with pytest.warns(wm.NoSubstituteWarning, match="N001 is outside the library"):
-            table = answer(stranger)
+            table = answer(outlier)
         assert set(table["verdict"]) == {"outside the library"}
     assert table["id"].isna().all()
 
@@ -185,6 +185,16 @@ def test_an_unknown_origin_is_none_of_these(new_scans):
     assert refused[is_unknown].mean() > 0.5
     assert refused[~is_unknown].mean() <= 0.1
     assert set(library.classify(with_foreign_band(new_scans))["class"]) == {"none of these"}
+
+
+def test_a_single_noisy_scan_of_a_known_class_is_not_called_far():
+    rng = np.random.default_rng(0)
+    origin = np.arange(60).repeat(4) % 2
+    values = 30 * np.outer(origin, np.hanning(20)) + rng.normal(size=(240, 20))
+    scans = wm.Spectra(values, range(20), ids=np.arange(60).repeat(4), meta={"origin": origin})
+    library = wm.Library.build(scans[:160], label="origin", recipe=wm.Recipe([]))
+    reasons = library.classify(scans[160:].replace(ids=range(80)), method="knn")["reason"]
+    assert reasons.str.startswith("far").mean() < 0.5
 
 
 def test_classifying_needs_a_label(scans):

@@ -14,6 +14,7 @@ from wassermap.io.guard import check_bytes, damaged
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.delimited import read_lines
 from wassermap.spectra.axis import check_size
+from wassermap.spectra.headings import float_or_nan
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import RAMAN_SHIFT, quantity_in, unit_in
 
@@ -49,10 +50,7 @@ class _Block:
 
     def number(self, label: str, default: float | None = None) -> float:
         text = self.labels.get(label)
-        try:
-            value = default if text is None else float(text.replace(",", "."))
-        except ValueError:
-            value = None
+        value = default if text is None else float_or_nan(text.replace(",", "."))
         if value is None or not math.isfinite(value):
             raise InputError(f"{label} is missing or is not a number")
         return value
@@ -140,7 +138,8 @@ def _spectrum(block: _Block, name: str, path: Path) -> Spectra:
 
 
 def _points(block: _Block) -> tuple[np.ndarray, np.ndarray]:
-    n_points, x_factor = int(block.number("NPOINTS")), block.number("XFACTOR", 1.0)
+    n_points = int(block.number("NPOINTS"))
+    x_factor = block.number("XFACTOR", 1.0)
     is_series = block.form == "(X++(Y..Y))"
     if is_series:
         values, starts = decode_series(block.data, n_points)
@@ -162,8 +161,8 @@ def _points(block: _Block) -> tuple[np.ndarray, np.ndarray]:
 def _check_x(starts: np.ndarray, axis: np.ndarray, x_factor: float) -> None:
     """Each line starts with its own X, rounded. Some writers give that of the next point."""
     line, x, point = starts.T
-    slack = 1.5 * abs(axis[1] - axis[0]) + abs(x_factor)
-    fails = ~(np.abs(x * x_factor - axis[point.astype(int)]) <= slack)
+    tolerance = 1.5 * abs(axis[1] - axis[0]) + abs(x_factor)
+    fails = ~(np.abs(x * x_factor - axis[point.astype(int)]) <= tolerance)
     if fails.any():
         raise InputError(f"the X check fails in line {line[fails][0]:.0f}")
 
@@ -171,11 +170,12 @@ def _check_x(starts: np.ndarray, axis: np.ndarray, x_factor: float) -> None:
 def _first_y_notes(block: _Block, values: np.ndarray, name: str) -> list[str]:
     """Published files get FIRSTY wrong while their data are right, so this is no error."""
     try:
-        declared, resolution = block.number("FIRSTY"), block.number("YFACTOR", 0.0)
+        declared = block.number("FIRSTY")
+        resolution = block.number("YFACTOR", 0.0)
     except InputError:
         return []
     decimals = len(block.labels["FIRSTY"].partition(".")[2])
-    slack = min(abs(resolution), 0.1) + 10.0**-decimals + 1e-4 * abs(declared)
-    if not abs(values[0] - declared) > slack:
+    tolerance = min(abs(resolution), 0.1) + 10.0**-decimals + 1e-4 * abs(declared)
+    if not abs(values[0] - declared) > tolerance:
         return []
     return [f"'{name}' starts at {values[0]:g}, though its header's FIRSTY says {declared:g}."]

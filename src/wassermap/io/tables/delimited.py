@@ -11,7 +11,7 @@ from charset_normalizer import from_bytes
 
 from wassermap.errors import InputError
 from wassermap.io.options import SEPARATORS, ReadOptions
-from wassermap.io.tables.grid import Grid, count_numbers, spread
+from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.spectra.axis import MAX_VALUES, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
@@ -57,7 +57,8 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
 
     def following() -> Iterator[str]:
         for k in positions:
-            line, lines[k] = lines[k], ""
+            line = lines[k]
+            lines[k] = ""
             yield line
 
     for k in positions:
@@ -82,7 +83,8 @@ def _check_expected_size(path: Path, options: ReadOptions) -> None:
 
 def _unquoted(line: str, following: Iterator[str], separator: str, grid: Grid, number: int) -> str:
     """The row in the grid's form. A quoted cell may take in the following lines."""
-    head, tail = line.strip(" "), ""
+    head = line.strip(" ")
+    tail = ""
     if line.count('"') % 2 == 0 and not grid.split_at_spaces:
         # Usually only the IDs are quoted, and the numbers after them need no parsing here.
         cut = line.find(separator, line.rindex('"'))
@@ -107,7 +109,7 @@ def _separator(lines: list[str]) -> str:
     General sniffers go by regularity alone, which titles and decimal commas defeat.
     """
     filled = [line for line in lines if line and not line.isspace()]
-    sample = [filled[i][:1000].strip(" ") for i in spread(len(filled), 25)]
+    sample = [filled[i][:1000].strip(" ") for i in evenly_spaced(len(filled), 25)]
     scores: dict[str, tuple[int, int, int]] = {}
     for separator in SEPARATORS:
         if not any(separator in line for line in sample):

@@ -11,7 +11,8 @@ import numpy as np
 from wassermap.io.tables.numbers import is_number
 
 # Stand-ins for a separator and for a line break inside a cell.
-INNER_SEPARATOR, _INNER_BREAK = "\x1f", "\x1e"
+INNER_SEPARATOR = "\x1f"
+_INNER_BREAK = "\x1e"
 _DEBRIS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1d\u200b\ufeff]|^'(?=[=+@-])")
 
 
@@ -73,7 +74,7 @@ def _is_plain(text: str) -> bool:
     return text.isascii() and text.isprintable() and "'" not in text
 
 
-def spread(n: int, most: int) -> list[int]:
+def evenly_spaced(n: int, most: int) -> list[int]:
     """At most `most` positions from the first to the last of `n`."""
     return list(range(n)) if n <= most else [k * (n - 1) // (most - 1) for k in range(most)]
 

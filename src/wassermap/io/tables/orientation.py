@@ -10,11 +10,11 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
-from wassermap.io.tables.columns import free_columns, numeric_columns
+from wassermap.io.tables.column_roles import free_columns, numeric_columns
 from wassermap.io.tables.numbers import decimal_mark, is_word, to_number, typed_column
 from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import quantity_in, settled_quantity, span, unit_in, with_scale
 
@@ -38,7 +38,7 @@ def _points(table: Table, column: int) -> np.ndarray:
 
 
 def _axis_down(table: Table, columns: list[int]) -> np.ndarray | None:
-    """The numbers of the first column, if they could be an axis. Flaws are reported later."""
+    """The numbers of the first column, if they could be an axis. Errors are reported later."""
     if len(columns) < 2:
         return None
     points = _points(table.rows(slice(200)), _axis_column(table, columns))
@@ -102,7 +102,8 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     names = table.rows(slice(200)).text(axis_column) if len(columns) > 2 else []
     is_point = (not is_word(name) or re.search(r"\d{3}|^inf$", name, re.I) for name in names)
     top = next(compress(count(), is_point), 0)
-    above, table = table.rows(slice(top)), table.rows(slice(top, None))
+    above = table.rows(slice(top))
+    table = table.rows(slice(top, None))
     axis = _read_axis(table, axis_column)
     notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
     counts_rows = axis_column != columns[0] and is_counting(_points(table, columns[0]))
@@ -179,11 +180,10 @@ def _quantity(table: Table, columns: list[int]) -> str | None:
 def _metadata_rows(
     above: Table, name_column: int, columns: list[int], options: ReadOptions
 ) -> pd.DataFrame:
-    typed: dict[str, pd.Series] = {}
     dropped = options.dropped.among(above.text(name_column))
-    for row in map(above.body.row, range(len(above))):
-        if row[name_column] in dropped:
-            continue
-        cells = [row[column] for column in columns]
-        typed[unused_name(row[name_column], typed)] = typed_column(cells, above.decimal)
-    return pd.DataFrame(typed, index=range(len(columns)))
+    typed = (
+        (row[name_column], typed_column([row[column] for column in columns], above.decimal))
+        for row in map(above.body.row, range(len(above)))
+        if row[name_column] not in dropped
+    )
+    return frame_of(typed, range(len(columns)))

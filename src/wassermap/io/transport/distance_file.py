@@ -22,9 +22,12 @@ from wassermap.spectra.wording import count
 from wassermap.transport.pairwise.job import Block, Job
 
 ENDINGS = (".npy", ".csv", ".tsv")
-MOST_SAMPLES, MOST_IN_A_TABLE = 200_000, 5000
+MOST_SAMPLES = 200_000
+MOST_IN_A_TABLE = 5000
 _TEXT_BYTES = 25  # of a number, at most
-_BLOCKS, _LOCK, _RESULT = "blocks.log", "blocks.lock", "assembled"
+_BLOCKS = "blocks.log"
+_LOCK = "blocks.lock"
+_RESULT = "assembled"
 
 
 def work_folder(path: Path) -> Path:
@@ -32,7 +35,7 @@ def work_folder(path: Path) -> Path:
     return target.with_name(f"{target.name}.partial")
 
 
-def check_size(path: Path, n: int) -> None:
+def check_sample_count(path: Path, n: int) -> None:
     if n > MOST_SAMPLES:
         raise InputError(
             f"{n:,} samples are past the limit of {MOST_SAMPLES:,} for a matrix of distances. "
@@ -49,7 +52,9 @@ class DistanceFile:
     """A file in the making, with the blocks that earlier runs have left for it."""
 
     def __init__(self, path: Path, job: Job, log: BlockLog) -> None:
-        self._path, self._job, self._log = path, job, log
+        self._path = path
+        self._job = job
+        self._log = log
         self._is_array = path.suffix.lower() == ".npy"
 
     def summary(self) -> str:
@@ -58,7 +63,7 @@ class DistanceFile:
             return f"Resuming: {self._log.count:,} of {blocks} are done."
         return f"{self._job.shape[0]:,} x {self._job.shape[1]:,} distances in {blocks}."
 
-    def check_room(self) -> None:
+    def check_disk_space(self) -> None:
         n, m = self._job.shape
         result = n * m * (ENTRY.itemsize if self._is_array else _TEXT_BYTES)
         needed = self._log.bytes_to_come() + result
@@ -70,18 +75,21 @@ class DistanceFile:
             )
 
     def compute(self, n_jobs: int | None, report: Report) -> None:
-        log, total, start, before = self._log, self._job.entry_count, 0.0, 0
+        log = self._log
+        total = self._job.entry_count
+        start = 0.0
+        before = 0
 
         def keep(block: Block, distances: Floats) -> None:
             nonlocal start, before
             log.add(block, distances)
             doing = f"{log.count:,} of {self._job.block_count:,} blocks"
             if not before:  # the first block's time may be mostly the compiler's
-                start, before = time.monotonic(), log.entries
+                start = time.monotonic()
+                before = log.entries
             elif (spent := time.monotonic() - start) > 1 and log.entries < total:
-                doing += (
-                    f", {_duration(spent * (total - log.entries) / (log.entries - before))} left"
-                )
+                left = spent * (total - log.entries) / (log.entries - before)
+                doing += f", {_duration(left)} left"
             report(doing, log.entries / total)
 
         self._job.run(log.missing(), n_jobs, keep)
@@ -122,7 +130,7 @@ def distance_file(path: Path, job: Job, *, restart: bool = False) -> Iterator[Di
                     log = BlockLog(file, job)
                     try:
                         making = DistanceFile(path, job, log)
-                        making.check_room()
+                        making.check_disk_space()
                         yield making
                     finally:
                         is_needed = log.count > 0

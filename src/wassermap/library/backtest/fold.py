@@ -6,20 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from wassermap.library.models.projection import squared_distances
-from wassermap.library.models.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, Fitter
+from wassermap.library.models.spaces import NEED_CHEMISTRY, WHOLE_SPECTRA, Choice, SpaceFitter
 
-RANDOM, AVERAGE = Choice("random"), Choice("average")
+RANDOM = Choice("random")
+AVERAGE = Choice("average")
 _MOST_HIDDEN_SETS = 5
 
 Losses = dict[Choice, np.ndarray]  # for each held-out lot and property; NaN where not measured
 
 
 @dataclass(frozen=True)
-class Trial:
+class Fold:
     """`known` holds the properties, or the class codes, of the fitted lots, and `truth` those of
     the held-out ones. The spaces see the held-out `queries` as new scans, without chemistry."""
 
-    fitter: Fitter
+    fitter: SpaceFitter
     queries: np.ndarray
     known: np.ndarray
     truth: np.ndarray
@@ -34,7 +35,8 @@ class Trial:
         n_sets = min(n_properties, _MOST_HIDDEN_SETS) if n_properties > 1 else 0
         hidden_sets = [tuple(range(first, n_properties, n_sets)) for first in range(n_sets)]
         predicted = self.fitter.model.complete(self.queries) if n_properties else None
-        losses, hidden_losses = self._baselines(), {}
+        losses = self._baselines()
+        hidden_losses = {}
         for choice in choices:
             losses[choice] = self._losses(self._distances(choice, (), predicted))
             hidden_losses[choice] = losses[choice].copy()
@@ -50,19 +52,23 @@ class Trial:
         space = self.fitter.fit(choice, hidden, of_scores=of_scores)
         lots, queries = self._scores if of_scores else (self.fitter.features, self.queries)
         chemistry = self.fitter.completed if self.has_chemistry else None
-        return squared_distances(space.place(queries, predicted), space.place(lots, chemistry))
+        return squared_distances(
+            space.transform(queries, predicted), space.transform(lots, chemistry)
+        )
 
     @cached_property
     def _scores(self) -> tuple[np.ndarray, np.ndarray]:
-        place = self.fitter.components.place
-        return place(self.fitter.features), place(self.queries)
+        transform = self.fitter.components.transform
+        return transform(self.fitter.features), transform(self.queries)
 
     def _losses(self, distances: np.ndarray) -> np.ndarray:
         """Each property is scored on the nearest lot for which it was measured."""
-        nearest, found = distances.argmin(axis=1), np.full(self.truth.shape, np.nan)
+        nearest = distances.argmin(axis=1)
+        found = np.full(self.truth.shape, np.nan)
         for j, column in enumerate(self.known.T):
             found[:, j] = column[nearest]
-            lacking, measured = np.isnan(found[:, j]), np.isfinite(column)
+            lacking = np.isnan(found[:, j])
+            measured = np.isfinite(column)
             if lacking.any() and measured.any():
                 found[lacking, j] = column[measured][distances[lacking][:, measured].argmin(axis=1)]
         squared = (found - self.truth) ** 2
@@ -72,13 +78,14 @@ class Trial:
         """What is reached without a spectrum: by any lot, and by the most ordinary one."""
         known = np.ma.masked_invalid(self.known)
         if self.has_chemistry:
-            mean, variance = known.mean(axis=0).filled(np.nan), known.var(axis=0).filled(np.nan)
+            mean = known.mean(axis=0).filled(np.nan)
+            variance = known.var(axis=0).filled(np.nan)
             random = (self.truth - mean) ** 2 + variance
-            oddness = ((known - mean) ** 2).filled(0).sum(axis=1)
+            unusualness = ((known - mean) ** 2).filled(0).sum(axis=1)
         else:
             shares = (self.truth == self.known.T).sum(axis=1) / max(known.count(), 1)
             random = np.where(np.isnan(self.truth), np.nan, 1 - shares[:, None])
             _, code, sizes = np.unique(self.known[:, 0], return_inverse=True, return_counts=True)
-            oddness = -sizes[code]
-        same_for_all = np.broadcast_to(oddness, (len(self.truth), len(oddness)))
+            unusualness = -sizes[code]
+        same_for_all = np.broadcast_to(unusualness, (len(self.truth), len(unusualness)))
         return {RANDOM: random, AVERAGE: self._losses(same_for_all)}

@@ -58,7 +58,7 @@ class Backtest:
         return self.table.dropna(axis=1, how="all").assign(chosen=marks)
 
 
-class Judge:
+class SpaceSelector:
     """Reads the losses of all folds. `sds` has the properties' standard deviations by name; it is
     empty if the losses are of a `label`."""
 
@@ -70,7 +70,8 @@ class Judge:
             for part in zip(*folds, strict=True)
         )
         self._fold = np.repeat(np.arange(len(folds)), [len(fold[0][RANDOM]) for fold in folds])
-        self._sds, self._label = sds, label
+        self._sds = sds
+        self._label = label
         n = len(self._fold)
         self._resamples = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
         self._everyone = np.ones(n)
@@ -83,13 +84,14 @@ class Judge:
             # Chemistry that cannot be predicted would rank the most ordinary lots first.
             options = [choice for choice in options if choice.space != "chemistry"]
             options = options if self._has_skill(options) else [fallback]
-        chosen, losses = self._best(options, self._everyone), self._unbiased(options, self._losses)
+        chosen = self._best(options, self._everyone)
+        losses = self._nested_losses(options, self._losses)
         rows = []
         for name in SPACES:
             if own := [choice for choice in everything if choice.space == name]:
                 best = chosen if chosen.space == name else self._best(own, self._everyone)
-                hidden = self._error(self._unbiased(own, self._hidden))
-                summary = self._summary(self._unbiased(own, self._losses))
+                hidden = self._error(self._nested_losses(own, self._hidden))
+                summary = self._summary(self._nested_losses(own, self._losses))
                 shown = hidden if len(self._sds) > 1 else np.nan
                 rows.append((best.describe(), *summary, shown, best == chosen))
         for baseline, name in _BASELINES.items():
@@ -97,7 +99,8 @@ class Judge:
         table = pd.DataFrame(rows, columns=Backtest.untested().table.columns)
         each = np.sqrt(np.ma.masked_invalid(losses).mean(axis=0).filled(np.nan))
         errors = {name: float(sd * each[j]) for j, (name, sd) in enumerate(self._sds.items())}
-        (error, low, high), has_skill = self._summary(losses), self._has_skill(options)
+        error, low, high = self._summary(losses)
+        has_skill = self._has_skill(options)
         notes = self._notes(error, low, high, errors, has_skill)
         basis = "chemistry" if self._sds else "label"
         return chosen, Backtest(basis, table, error, low, high, errors, has_skill, notes)
@@ -123,7 +126,7 @@ class Judge:
             options = [choice for choice in options if hidden[choice] <= limit]
         return min(options, key=lambda choice: float(self._error(self._losses[choice], weights)))
 
-    def _unbiased(self, options: list[Choice], source: Losses) -> np.ndarray:
+    def _nested_losses(self, options: list[Choice], source: Losses) -> np.ndarray:
         """Each fold's losses under the option that the other folds choose."""
         folds = [self._fold == fold for fold in np.unique(self._fold)]
         return np.vstack([source[self._best(options, 1.0 * ~own)][own] for own in folds])
@@ -133,7 +136,7 @@ class Judge:
         # ordinary lots. So it has to beat the most ordinary one.
         by_chemistry = any(choice.space == "chemistry" for choice in options)
         baseline = self._error(self._losses[AVERAGE if by_chemistry else RANDOM], self._resamples)
-        errors = self._error(self._unbiased(options, self._losses), self._resamples)
+        errors = self._error(self._nested_losses(options, self._losses), self._resamples)
         return bool(np.mean(errors < 0.95 * baseline) >= 0.99)
 
     def _notes(

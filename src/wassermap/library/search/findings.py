@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from wassermap.display import card
+from wassermap.library.contents import Contents
 from wassermap.library.search.targets import Targets
-from wassermap.library.storage import Contents
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.wording import count, listing
 
-CLOSE, TOO_FAR, OUTSIDE, NONE_LEFT = "close", "too far", "outside the library", "no lot qualifies"
+CLOSE = "close"
+TOO_FAR = "too far"
+OUTSIDE = "outside the library"
+NONE_LEFT = "no lot qualifies"
 Columns = list[tuple[str, Any]]
 
 
@@ -92,7 +95,8 @@ class Search:
 
     def hits(self) -> pd.DataFrame:
         """A row for each hit. A target for which no lot qualifies has one row, without an ID."""
-        yardstick, lots = self.library.fit.yardstick, self.library.lots
+        scale = self.library.fit.scale
+        lots = self.library.lots
         owner = np.repeat(range(len(self.findings)), [len(f.rows) or 1 for f in self.findings])
         rows = np.concatenate([f.rows if len(f.rows) else [-1] for f in self.findings])
         distance = np.concatenate([f.distances if len(f.rows) else [np.nan] for f in self.findings])
@@ -103,8 +107,8 @@ class Search:
             ("id", lots.spectra.ids[rows]),
             ("distance", distance),
             ("verdict", [v for f in self.findings for v in f.verdicts or [f.verdict]]),
-            ("percentile", yardstick.percentile(distance)),
-            ("noise multiple", distance / (yardstick.noise or np.nan)),
+            ("percentile", scale.percentile(distance)),
+            ("noise multiple", distance / (scale.noise or np.nan)),
             *self._chemistry(self.library.placed.chemistry[rows], owner),
         ]
         if properties := self.library.settings.properties:
@@ -113,7 +117,7 @@ class Search:
                 ("target predicted", self._predicted(self.targets.measured[owner])),
             ]
         described = lots.descriptions(properties).iloc[rows].reset_index(drop=True)
-        table = _table([*columns, *described.items()])
+        table = frame_of([*columns, *described.items()])
         if (rows < 0).any():
             about_a_lot = table.columns.drop(["target", "verdict"])
             table[about_a_lot] = table[about_a_lot][rows >= 0].reindex(table.index)
@@ -124,7 +128,9 @@ class Search:
 
         A target without a blend has one row, with its verdict.
         """
-        rows, owner, chemistry = [], [], []
+        rows = []
+        owner = []
+        chemistry = []
         unknown = np.full(len(self.library.settings.properties), np.nan)
         for number, finding in enumerate(self.findings):
             blend = finding.blend
@@ -138,7 +144,7 @@ class Search:
             chemistry += [unknown if blend is None else blend.chemistry] * len(parts)
         names = ["target", "id", "share", "distance", "verdict"]
         columns = zip(names, zip(*rows, strict=True), strict=True)
-        return _table([*columns, *self._chemistry(np.array(chemistry), np.array(owner))])
+        return frame_of([*columns, *self._chemistry(np.array(chemistry), np.array(owner))])
 
     def left_out(self) -> pd.DataFrame:
         """The lots that were nearer than a target's last hit, and why they are not offered."""
@@ -154,11 +160,3 @@ class Search:
     def _predicted(self, measured: np.ndarray) -> list[str]:
         names = np.array(self.library.settings.properties)
         return [", ".join(names[np.isnan(row)]) for row in measured]
-
-
-def _table(columns: Columns) -> pd.DataFrame:
-    """A user's column named like an earlier one becomes "name (2)"."""
-    named: dict[str, Any] = {}
-    for name, column in columns:
-        named[unused_name(name, named)] = column
-    return pd.DataFrame(named)

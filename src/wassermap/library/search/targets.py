@@ -6,25 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.library.backtest.fitting import Placed
+from wassermap.library.contents import Contents, Placed
 from wassermap.library.lots import Lots
-from wassermap.library.storage import Contents
 from wassermap.spectra.replicates import fits_pattern, lot_ids
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.units import span
 
 Wanted = str | Sequence[str] | Spectra
 
 
 @dataclass(frozen=True)
 class Targets:
-    """`excess` is T2 and Q over their limits. The library's own lots are inside it, and have 0."""
+    """`limit_ratios` are T2 and Q over their limits, and 0 for the library's own lots."""
 
     lots: Lots
     are_new: bool
     measured: np.ndarray
     placed: Placed
-    excess: np.ndarray
+    limit_ratios: np.ndarray
 
     @classmethod
     def of(cls, library: Contents, wanted: Wanted) -> "Targets":
@@ -39,14 +37,14 @@ class Targets:
 
     @classmethod
     def new(cls, library: Contents, lots: Lots) -> "Targets":
-        features = features_of(library, lots.spectra)
+        features = library.preprocessed(lots.spectra)
         measured = lots.chemistry(library.settings.properties)
-        excess = library.fit.limits.excess(features, lots.n_scans)
-        return cls(lots, True, measured, Placed.of(library.fit, features, measured), excess)
+        limit_ratios = library.fit.limits.limit_ratios(features, lots.n_scans)
+        return cls(lots, True, measured, Placed.of(library.fit, features, measured), limit_ratios)
 
     @property
     def are_outside(self) -> np.ndarray:
-        return self.excess.max(axis=1) > 1
+        return self.limit_ratios.max(axis=1) > 1
 
     def own_names(self, row: int, pattern: str | None) -> set[str]:
         """The IDs under which the library would hold this target."""
@@ -62,15 +60,3 @@ def id_list(names: str | Sequence[str]) -> list[str]:
     if not listed or not all(isinstance(name, str) for name in listed):
         raise InputError(f"Give the IDs of lots as text, such as 'L001', not {names!r:.60}.")
     return [str(name) for name in listed]
-
-
-def features_of(library: Contents, spectra: Spectra) -> np.ndarray:
-    """The spectra after the library's recipe."""
-    try:
-        return library.fit.recipe.transform(spectra).values
-    except InputError as error:
-        own = library.lots.spectra
-        raise InputError(
-            f"These scans cannot be compared with the library's ({span(own.axis, own.unit)}). "
-            f"{error}"
-        ) from None

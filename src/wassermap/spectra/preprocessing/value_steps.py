@@ -7,10 +7,10 @@ from numpy.polynomial import legendre
 
 from wassermap.errors import InputError
 from wassermap.spectra.axis import VALUES_IN_CACHE, segments
-from wassermap.spectra.axis_steps import even_axis
 from wassermap.spectra.combine import to_absorbance
+from wassermap.spectra.preprocessing.axis_steps import even_axis
+from wassermap.spectra.preprocessing.step import Step
 from wassermap.spectra.spectra import Spectra, frozen
-from wassermap.spectra.step import Step
 from wassermap.spectra.units import span, stated_quantity, with_scale
 
 
@@ -88,7 +88,8 @@ class SavitzkyGolay(Step):
                 )
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        weights, half = self._weights(), self.window // 2
+        weights = self._weights()
+        half = self.window // 2
         values = np.empty(spectra.shape)
         step = max(1, VALUES_IN_CACHE // len(spectra.axis))
         for start in range(0, len(values), step):
@@ -96,7 +97,9 @@ class SavitzkyGolay(Step):
             rows = spectra.values[start : start + step].ravel()
             values[start : start + step].reshape(-1)[:] = np.correlate(rows, weights[half], "same")
         for part in segments(spectra.axis):
-            points, given, own = spectra.axis[part], spectra.values[:, part], values[:, part]
+            points = spectra.axis[part]
+            given = spectra.values[:, part]
+            own = values[:, part]
             own[:, :half] = given[:, : self.window] @ weights[:half].T
             own[:, len(points) - half :] = given[:, -self.window :] @ weights[half + 1 :].T
             own /= ((points[-1] - points[0]) / (len(points) - 1)) ** self.derivative
@@ -108,8 +111,8 @@ class SavitzkyGolay(Step):
         """Row i turns a window's values into the fitted polynomial's derivative at its point i."""
         places = np.linspace(-1, 1, self.window)
         fit = np.linalg.pinv(legendre.legvander(places, self.order))
-        slopes = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
-        return legendre.legvander(places, self.order - self.derivative) @ slopes
+        derivatives = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
+        return legendre.legvander(places, self.order - self.derivative) @ derivatives
 
 
 class SNV(Step):
@@ -151,9 +154,9 @@ class MSC(Step):
     def _apply(self, spectra: Spectra) -> Spectra:
         values, _ = _centred(spectra, "MSC")
         reference = self.reference_ - self.reference_.mean()
-        agreement = np.vecdot(values, reference)
-        _refuse_any(agreement <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
-        values *= (reference @ reference / agreement)[:, None]
+        covariances = np.vecdot(values, reference)
+        _refuse_any(covariances <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
+        values *= (reference @ reference / covariances)[:, None]
         values += self.reference_.mean()
         return _processed(spectra, values, "MSC")
 

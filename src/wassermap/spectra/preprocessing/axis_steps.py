@@ -7,8 +7,8 @@ import numpy as np
 from wassermap.errors import InputError
 from wassermap.spectra.axis import check_size, covered, is_even, segments
 from wassermap.spectra.headings import MIN_POINTS
+from wassermap.spectra.preprocessing.step import Step
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.step import Step
 from wassermap.spectra.units import convert_axis, span, stated_unit
 
 
@@ -35,7 +35,8 @@ class Bands(Step):
             raise InputError(f"A band is a pair (low, high), not {self.limits!r}.") from None
 
     def _fit(self, spectra: Spectra) -> None:
-        axis, unit = spectra.axis, stated_unit(self.unit)
+        axis = spectra.axis
+        unit = stated_unit(self.unit)
         kept = np.zeros(len(axis), bool)
         for band in self._bands():
             converts = unit and spectra.unit
@@ -47,13 +48,11 @@ class Bands(Step):
             kept |= inside
         self.axis_ = axis[kept]
 
-    def _apply(self, spectra: Spectra) -> Spectra:
-        return spectra  # bringing the spectra to the fitted axis has cut them already
-
 
 def _misplaced(band: np.ndarray, unit: str | None, spectra: Spectra, is_narrow: bool) -> InputError:
     problem = f"holds fewer than {MIN_POINTS} points of" if is_narrow else "lies mostly outside"
-    axis, fix = span(spectra.axis, spectra.unit), "Choose a band inside it"
+    axis = span(spectra.axis, spectra.unit)
+    fix = "Choose a band inside it"
     if unit and spectra.unit is None:
         fix += ", or state its unit with --unit so that the band can be converted"
     return InputError(f"The band {span(band, unit)} {problem} the axis, {axis}. {fix}.")
@@ -88,9 +87,6 @@ class Resample(Step):
             raise InputError(
                 f"A step of {self.step} is too wide for {span(spectra.axis, spectra.unit)}."
             )
-
-    def _apply(self, spectra: Spectra) -> Spectra:
-        return spectra  # bringing the spectra to the fitted axis has resampled them already
 
 
 class ConvertAxis(Step):

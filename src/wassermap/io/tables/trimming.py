@@ -7,8 +7,8 @@ from statistics import mode
 
 from wassermap.errors import InputError
 from wassermap.io.options import ReadOptions
-from wassermap.io.tables.grid import Grid, count_numbers, spread
-from wassermap.io.tables.header import Profile, find_header, probe, width
+from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
+from wassermap.io.tables.header_row import Profile, find_header, probe, width
 from wassermap.io.tables.numbers import decimal_mark, is_number, is_word
 from wassermap.io.tables.table import Table
 from wassermap.spectra.axis import check_size
@@ -41,18 +41,20 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     stop = _end_of_data(grid, start, profile)
     if stop < len(grid):
         notes.append(f"Skipped the totals or remarks from row {grid.row_numbers[stop]} on.")
-    lines, row_numbers = grid.lines[start:stop], grid.row_numbers[start:stop]
+    lines = grid.lines[start:stop]
+    row_numbers = grid.row_numbers[start:stop]
     if header is not None and grid.lines[header] in lines:
         notes.append("Skipped repeats of the header row.")
         is_data = [line != grid.lines[header] for line in lines]
-        lines, row_numbers = list(compress(lines, is_data)), list(compress(row_numbers, is_data))
+        lines = list(compress(lines, is_data))
+        row_numbers = list(compress(row_numbers, is_data))
     if not lines:
         raise InputError(f"{grid.source}: the table has column names but no rows of data.")
     body = replace(grid, lines=lines, row_numbers=row_numbers)
     names = _names(body, None if header is None else grid.row(header))
     check_size(len(body), len(names), grid.source)
     _make_rectangular(body, len(names))
-    sample = [cell for k in spread(len(body), 40) for cell in probe(body, k)]
+    sample = [cell for k in evenly_spaced(len(body), 40) for cell in probe(body, k)]
     decimal = options.decimal or decimal_mark(sample) or decimal_mark(names[:200])
     table = Table(body, names, [], header is not None, decimal, units, preamble, notes)
     top = body.row(0)
@@ -102,7 +104,7 @@ def _is_summary(grid: Grid, start: int, position: int, profile: Profile) -> bool
 
 
 def _names(body: Grid, header: list[str] | None) -> list[str]:
-    usual = mode(width(body.row(k)) for k in spread(len(body), 5))
+    usual = mode(width(body.row(k)) for k in evenly_spaced(len(body), 5))
     if header is None:
         return [""] * usual
     if len(header) == usual - 1 and body.separator != ",":  # R gives its row names no heading
@@ -115,7 +117,8 @@ def _make_rectangular(body: Grid, n_columns: int) -> None:
     """Pad short rows. A long row is an error, as its values may be in the wrong columns."""
     extras = body.widths() - n_columns
     for position in extras.nonzero()[0].tolist():
-        line, extra = body.lines[position], int(extras[position])
+        line = body.lines[position]
+        extra = int(extras[position])
         if extra < 0:
             body.lines[position] = line + body.separator * -extra
         else:
