@@ -16,7 +16,11 @@ MODULES = [path for path in SOURCE.rglob("*.py") if not path.name.startswith("__
 # Each package's children, from the top. One may import only those after it.
 ORDER = {
     "": "cli report library evaluate io spectra maps nn transport display progress extras "
-    "parameters arrays runtime errors",
+    "wording parameters arrays runtime errors",
+    "library": "library wml_file summary upkeep search fitting contents backtest models lots "
+    "simulated",
+    "io": "transport demo_data read folder one_file formats scanpy_maps write tables storage "
+    "samples options guard",
     "maps": "baselines wmap wtsne tsne estimator quality datasets layout graph neighbours metrics "
     "pca method checks",
     "transport": "pairwise front_doors tensors gradients dispatch quantiles exact entropic problem "

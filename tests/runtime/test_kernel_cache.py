@@ -15,7 +15,7 @@ from wassermap.runtime.kernel_cache import sources_of
 PACKAGE = Path(wassermap.__file__).parent
 KERNEL = """
 from wassermap.helper import scaled
-from wassermap.runtime.threads import kernel
+from wassermap.runtime.compiler import kernel
 
 @kernel
 def answer():
@@ -25,7 +25,7 @@ HELPER = """
 from wassermap import (
     constants,
 )
-from wassermap.runtime.threads import inlined
+from wassermap.runtime.compiler import inlined
 
 @inlined
 def scaled(x):
@@ -67,6 +67,6 @@ def test_every_import_that_a_kernel_could_see_is_followed():
         }
         for node in ast.parse(file.read_text(encoding="utf-8")).body:
             if isinstance(node, ast.Import):
-                assert not any(alias.name.startswith("wassermap") for alias in node.names), file
+                assert not any(alias.name.startswith("wassermap.") for alias in node.names), file
             elif isinstance(node, ast.ImportFrom) and node.module.startswith("wassermap"):
                 assert node.module in followed, file

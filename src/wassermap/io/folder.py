@@ -16,7 +16,7 @@ from wassermap.io.options import ReadOptions
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import count, listing, natural_order
+from wassermap.wording import count, listing, natural_order
 
 _MOST_ERRORS = 5
 

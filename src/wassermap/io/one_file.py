@@ -24,7 +24,7 @@ from wassermap.io.tables.trimming import find_table
 from wassermap.io.tables.workbook import read_sheets
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import with_scale
-from wassermap.spectra.wording import listing
+from wassermap.wording import listing
 
 # Each instrument's format, with its endings and its reader.
 INSTRUMENTS = {

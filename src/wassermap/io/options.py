@@ -10,7 +10,7 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.spectra.units import stated_quantity, stated_unit
-from wassermap.spectra.wording import select_names
+from wassermap.wording import select_names
 
 StrPath = str | PathLike[str]
 # In order of preference: a comma may be a decimal mark, and a space may be part of a name.

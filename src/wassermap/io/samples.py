@@ -12,7 +12,7 @@ from wassermap.spectra.axis import check_size
 from wassermap.spectra.metadata import unused_name
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span, with_scale
-from wassermap.spectra.wording import count, find_name, listing
+from wassermap.wording import count, find_name, listing
 
 _LABEL_NAMES = ("label", "labels", "class", "target")
 

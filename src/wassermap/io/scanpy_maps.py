@@ -8,7 +8,7 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.parameters import check_number
-from wassermap.spectra.wording import find_name
+from wassermap.wording import find_name
 
 _MOST_PLAIN_VARIABLES = 50  # as in scanpy
 

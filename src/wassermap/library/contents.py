@@ -15,7 +15,7 @@ from wassermap.library.models.spaces import NEED_CHEMISTRY, SPACES, Space
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span
-from wassermap.spectra.wording import find_name
+from wassermap.wording import find_name
 
 MOST_PROPERTIES = 200
 

@@ -15,7 +15,7 @@ from wassermap.library.models.spaces import SpaceFitter, choices, untested_choic
 from wassermap.progress import Report, progress_bar
 from wassermap.runtime.process import single_blas_thread
 from wassermap.spectra.preprocessing.recipe import Recipe
-from wassermap.spectra.wording import count
+from wassermap.wording import count
 
 FEWEST_LOTS = 10
 MOST_LOTS = 200_000

@@ -28,7 +28,7 @@ from wassermap.library.upkeep.sheets import read_sheet, rows_for_lots
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import listing
+from wassermap.wording import listing
 
 if TYPE_CHECKING:
     from wassermap.library.search.lot_classifier import LotClassifier

@@ -12,7 +12,7 @@ from wassermap.evaluate.cross_validation import linked_groups
 from wassermap.parameters import check_kind
 from wassermap.spectra.replicates import groups_of
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import as_text, find_name
+from wassermap.wording import as_text, find_name
 
 SCAN_COLUMNS = ("file", "scan", "scans", "flagged scans")  # added by reading and averaging
 _REPEATED_LOTS, _REPEATS = 200, 4  # enough to measure the noise between scans

@@ -5,7 +5,7 @@ import pandas as pd
 
 from wassermap.library.contents import Contents
 from wassermap.spectra.units import span
-from wassermap.spectra.wording import count, listing
+from wassermap.wording import count, listing
 
 _STALE_SHARE = 0.2
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wassermap.spectra.wording import as_text, natural_order
+from wassermap.wording import as_text, natural_order
 
 PLAIN, MISSING = "#3b6fb6", "#b9bec7"
 MAX_CLASSES = 120

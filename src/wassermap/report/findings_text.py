@@ -10,7 +10,7 @@ from wassermap.display import aligned
 from wassermap.library.lots import texts
 from wassermap.library.search.findings import Finding, Search
 from wassermap.library.summary import refit_advice
-from wassermap.spectra.wording import count
+from wassermap.wording import count
 
 _MOST_COLUMNS = 4
 _MOST_LEFT_OUT = 10

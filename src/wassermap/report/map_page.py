@@ -14,7 +14,7 @@ from wassermap.io.samples import Samples
 from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
 from wassermap.report.templates import write_page
 from wassermap.spectra.metadata import text_ids
-from wassermap.spectra.wording import as_text
+from wassermap.wording import as_text
 
 if TYPE_CHECKING:
     from wassermap.maps.quality import MapQuality

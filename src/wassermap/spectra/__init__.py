@@ -1,5 +1,4 @@
 """The `Spectra` type and its `preprocessing`. It imports no other package.
 
 `spectra` rests on `axis`, `units`, `headings`, `metadata` and `replicates`; `combine` stacks them.
-`wording` words the notes and messages, also of the packages above.
 """

@@ -11,7 +11,7 @@ from wassermap.spectra.axis import check_size, covered, interpolate
 from wassermap.spectra.headings import MIN_POINTS
 from wassermap.spectra.spectra import Spectra, frozen
 from wassermap.spectra.units import FULL_SCALE, span
-from wassermap.spectra.wording import count
+from wassermap.wording import count
 
 
 def to_absorbance(spectra: Spectra) -> Spectra:

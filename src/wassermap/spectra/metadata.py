@@ -11,7 +11,7 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.spectra.headings import names_id
-from wassermap.spectra.wording import count, find_name, listing
+from wassermap.wording import count, find_name, listing
 
 SCAN_MARKS = "_- ./"  # what may stand between the ID of a lot and the number of its scan
 

@@ -13,7 +13,7 @@ import pandas as pd
 from wassermap.errors import InputError
 from wassermap.spectra.axis import VALUES_IN_CACHE
 from wassermap.spectra.metadata import SCAN_MARKS, text_ids
-from wassermap.spectra.wording import listing
+from wassermap.wording import listing
 
 DISAGREEMENT_LIMIT = 5.0
 _MAX_SIBLINGS = 12  # keeps the work linear when one ID has thousands of scans

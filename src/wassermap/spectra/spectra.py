@@ -23,7 +23,7 @@ from wassermap.spectra.metadata import (
     unused_name,
 )
 from wassermap.spectra.units import convert_axis, span, stated_unit, unit_in, usual_quantity
-from wassermap.spectra.wording import count, find_name, listing
+from wassermap.wording import count, find_name, listing
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

@@ -15,7 +15,7 @@ from wassermap.io.samples import Samples
 from wassermap.io.scanpy_maps import usual_representation
 from wassermap.spectra.axis import MAX_VALUES, check_size
 from wassermap.spectra.metadata import numbered, text_ids
-from wassermap.spectra.wording import find_name, listing, select_names
+from wassermap.wording import find_name, listing, select_names
 
 _MOST_DENSIFIED = 2**24  # values of a sparse matrix. Dense rows suit every method
 

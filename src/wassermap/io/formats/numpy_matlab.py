@@ -19,7 +19,7 @@ from wassermap.spectra.axis import check_size
 from wassermap.spectra.headings import is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
-from wassermap.spectra.wording import find_name, listing
+from wassermap.wording import find_name, listing
 
 Arrays = dict[str, np.ndarray]
 _AXIS_NAME = re.compile(r"axis|^wave|^[wv]n?$|^x$", re.IGNORECASE)

@@ -12,7 +12,7 @@ from wassermap.io.guard import damaged
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import RAMAN_SHIFT
-from wassermap.spectra.wording import find_name
+from wassermap.wording import find_name
 
 _MAGIC = b"\n\n\xfe\xfe"
 # The library's key, the name for --block, and the quantity; in order of preference.

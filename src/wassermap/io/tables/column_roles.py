@@ -14,7 +14,7 @@ from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import AxisRun, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
-from wassermap.spectra.wording import listing, select_names
+from wassermap.wording import listing, select_names
 
 
 def kept_columns(table: Table, options: ReadOptions) -> list[int]:

@@ -25,7 +25,7 @@ from wassermap.runtime.threads import Workers
 from wassermap.spectra.headings import AxisRun, find_axis
 from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.units import quantity_in, unit_in
-from wassermap.spectra.wording import find_name
+from wassermap.wording import find_name
 
 _CELLS_AT_ONCE = 200_000
 _MOST_SERIAL_BLOCKS = 19

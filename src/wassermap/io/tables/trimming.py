@@ -13,7 +13,7 @@ from wassermap.io.tables.numbers import decimal_mark, is_number, is_word
 from wassermap.io.tables.table import Table
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.units import quantity_in, unit_in
-from wassermap.spectra.wording import count, listing
+from wassermap.wording import count, listing
 
 _UNIT = re.compile(r"[(\[].*[)\]]|\S*[%/°]\S*|-|units?|a\.?u\.?|pp[mb]|[kcmµ]?[gmls]|单位", re.I)
 _SUMMARY = re.compile(

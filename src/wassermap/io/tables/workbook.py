@@ -11,7 +11,7 @@ from wassermap.io.tables.grid import Grid
 from wassermap.io.tables.numbers import is_ambiguous
 from wassermap.runtime.process import quiet_dependencies
 from wassermap.spectra.axis import check_size
-from wassermap.spectra.wording import as_text, find_name
+from wassermap.wording import as_text, find_name
 
 _MAX_UNPACKED_BYTES = 2 * 2**30
 

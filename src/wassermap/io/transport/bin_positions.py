@@ -11,6 +11,7 @@ from wassermap.errors import InputError
 from wassermap.io.samples import Samples
 from wassermap.io.transport.distributions import read_costs
 from wassermap.transport.pairwise.bins import grid_positions
+from wassermap.transport.problem.weights import is_mass, is_weight
 
 
 class Ground(NamedTuple):
@@ -60,14 +61,14 @@ def _sides(shape: str, size: int, source: str) -> tuple[int, ...]:
 def _check_weights(samples: Samples) -> None:
     """The solver checks this too, but knows neither IDs nor the features' names."""
     values = samples.values
-    if values.min() < 0:
-        row, column = np.unravel_index(np.argmax(values < 0), values.shape)
+    if not is_weight(values.min()):
+        row, column = np.unravel_index(np.argmin(is_weight(values)), values.shape)
         raise InputError(
             f"{samples.source}: sample '{samples.ids[row]}' holds {values[row, column]:g} at "
             f"'{samples.features[column]}', but a histogram cannot be negative. Clip or shift the "
             "values, and do without steps that centre them, such as --snv or --derivative."
         )
-    if not (has_mass := values.any(axis=1)).all():
+    if not (has_mass := is_mass(values.sum(axis=1, dtype=float))).all():
         raise InputError(
             f"{samples.source}: sample '{samples.ids[np.argmin(has_mass)]}' is all zero, so it "
             "is no histogram. Leave it out."

@@ -18,8 +18,8 @@ from wassermap.io.storage.permissions import copy_access
 from wassermap.io.transport.block_log import ENTRY, BlockLog, OtherJobError
 from wassermap.io.write import write_table
 from wassermap.progress import Report
-from wassermap.spectra.wording import count
 from wassermap.transport.pairwise.job import Block, Job
+from wassermap.wording import count
 
 ENDINGS = (".npy", ".csv", ".tsv")
 MOST_SAMPLES = 200_000

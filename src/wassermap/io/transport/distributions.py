@@ -21,8 +21,9 @@ from wassermap.io.tables.numbers import is_missing, is_number, to_number
 from wassermap.io.tables.orientation import names_axis_down
 from wassermap.io.tables.table import Table
 from wassermap.spectra.headings import names_id
-from wassermap.spectra.wording import count, find_name, listing
+from wassermap.transport.problem.weights import is_mass, is_weight
 from wassermap.transport.result import Transport
+from wassermap.wording import count, find_name, listing
 
 _WEIGHT_NAMES = ("weight", "weights", "mass", "count", "counts")
 _INFINITY = re.compile(r"\+?(inf(inity)?|∞)", re.IGNORECASE)
@@ -123,7 +124,7 @@ def matched(
 ) -> tuple[Distribution, Distribution]:
     """The two with their coordinates in one order, and their masses checked or brought to one."""
     for side in a, b:
-        if side.weights.min() < 0 or not side.weights.any():
+        if not (is_weight(side.weights.min()) and is_mass(side.weights.sum())):
             row = int(np.argmin(side.weights))
             raise InputError(
                 f"{side.source}: weights must be positive or zero, and not all zero, but "

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from wassermap.errors import InputError
+from wassermap.maps.pca import principal_axes
 
 MOST_FITTED = 1500  # models learn from this many lots; every lot is still a candidate
 _COMPONENTS = 100
@@ -40,13 +40,13 @@ def principal_components(features: np.ndarray, *, shape_only: bool = False) -> P
     rows = shapes(features) if shape_only else features
     centre = rows.mean(axis=0)
     most = min(_COMPONENTS, *rows.shape)
-    _, sizes, axes = randomized_svd(rows - centre, most, n_iter=2, random_state=0)
-    real = sizes > max(1e-6 * sizes[0], 1e-12 * np.linalg.norm(rows))
+    deviations, axes = principal_axes(rows - centre, most, power_steps=2)
+    real = deviations > max(1e-6 * deviations[0], 1e-12 * np.linalg.norm(rows) / len(rows) ** 0.5)
     if not real.any():
         if shape_only:
             return Projection(centre, np.zeros((len(centre), 1)), shape_only)
         raise InputError("After preprocessing, the spectra of nearly all lots are the same.")
-    return Projection(centre, axes[real].T * len(rows) ** 0.5 / np.linalg.norm(sizes), shape_only)
+    return Projection(centre, axes[real].T / np.linalg.norm(deviations), shape_only)
 
 
 def whitening(points: np.ndarray, classes: np.ndarray | None = None) -> np.ndarray:
@@ -57,7 +57,7 @@ def whitening(points: np.ndarray, classes: np.ndarray | None = None) -> np.ndarr
     """
     deviations = points - points.mean(axis=0)
     if classes is not None:
-        members = [classes == name for name in set(classes) - {None}]
+        members = [classes == name for name in sorted(set(classes) - {None})]
         within = [points[rows] - points[rows].mean(axis=0) for rows in members]
         # With few lots to a class, the total covariance makes up what theirs cannot tell.
         prior = deviations * np.sqrt(points.shape[1] / len(points) * 0.01)

@@ -12,7 +12,7 @@ from wassermap.errors import InputError
 from wassermap.library.lots import texts
 from wassermap.spectra.headings import float_or_nan
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.wording import find_name, listing
+from wassermap.wording import find_name, listing
 
 Conditions = str | Sequence[str]
 Tolerances = Mapping[str, float | str] | Sequence[str]

@@ -10,7 +10,7 @@ from wassermap.display import card
 from wassermap.library.contents import Contents
 from wassermap.library.search.targets import Targets
 from wassermap.spectra.metadata import frame_of
-from wassermap.spectra.wording import count, listing
+from wassermap.wording import count, listing
 
 CLOSE = "close"
 TOO_FAR = "too far"

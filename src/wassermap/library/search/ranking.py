@@ -22,7 +22,7 @@ from wassermap.library.search.findings import (
 )
 from wassermap.library.search.targets import Targets
 from wassermap.parameters import check_number
-from wassermap.spectra.wording import listing
+from wassermap.wording import listing
 
 _OWN_ID = "it has the target's ID"
 _OWN_SCAN = "it holds a scan of the target"

@@ -9,7 +9,7 @@ from wassermap.display import card
 from wassermap.library.contents import Contents
 from wassermap.library.lots import SCAN_COLUMNS, texts
 from wassermap.library.upkeep.sheets import differ
-from wassermap.spectra.wording import count, listing
+from wassermap.wording import count, listing
 
 _MOST_LOTS, _MOST_CELLS = 1000, 20  # to name in one sentence
 _CELL_COLUMNS = ["id", "column", "old", "new"]

@@ -14,7 +14,7 @@ from wassermap.library.lots import SCAN_COLUMNS, Lots
 from wassermap.library.search.targets import Targets
 from wassermap.library.upkeep.differences import changed_cells
 from wassermap.library.upkeep.sheets import overlaid
-from wassermap.spectra.wording import listing
+from wassermap.wording import listing
 
 
 def without_lots(old: Contents, gone: np.ndarray) -> Contents:

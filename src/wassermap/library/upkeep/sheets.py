@@ -15,7 +15,7 @@ from wassermap.library.lots import plain, texts
 from wassermap.spectra.headings import axis_point
 from wassermap.spectra.metadata import keyed_rows, rows_of
 from wassermap.spectra.replicates import fits_pattern, lot_ids
-from wassermap.spectra.wording import as_text, listing, select_names
+from wassermap.wording import as_text, listing, select_names
 
 _FEWEST_POINTS = 20  # so many headings that are numbers are a spectrum, and not years
 
