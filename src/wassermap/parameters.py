@@ -25,6 +25,8 @@ def as_number(
     name: str, value: Any, low: float, high: float = math.inf, *, whole: bool = False
 ) -> Any:
     """`check_number` for a value that may be a 0-d array or tensor, or a count written as 1e7."""
+    if type(value) is float and low <= value < high and not whole:
+        return value  # the other checks would show in a tiny solve
     if getattr(value, "requires_grad", False):
         raise InputError(f"There is no gradient in {name}. Pass {name}.detach().")
     if getattr(value, "ndim", None) == 0:

@@ -204,3 +204,15 @@ def test_counts_that_differ_by_one_in_a_million_are_unequal():
 def test_rows_whose_least_costs_dwarf_their_spread(shape, offsets):
     least = offsets * np.random.default_rng(0).random((shape[0], 1))
     assert wm.solve(least + np.zeros(shape)).cost == pytest.approx(least.mean(), rel=1e-12)
+
+
+@pytest.mark.parametrize("reg", [0, 0.1])
+def test_the_error_counts_stranded_mass_on_both_sides(clouds, reg):
+    cost, a, b = clouds
+    cost[0] = np.inf
+    a[0] = 2e-7
+    a /= a.sum()
+    result = wm.solve(cost, a, b, reg=reg)
+    missing = np.abs(result.plan.sum(axis=1) - a).sum() + np.abs(result.plan.sum(axis=0) - b).sum()
+    assert result.error == pytest.approx(missing, abs=1e-12)
+    assert missing >= 2 * a[0] - 1e-12

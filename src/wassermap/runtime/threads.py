@@ -75,7 +75,7 @@ class Workers:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         n_jobs = -1 if n_jobs is None else n_jobs
-        if not isinstance(n_jobs, int | Integral) or n_jobs == 0:
+        if not isinstance(n_jobs, (int, Integral)) or n_jobs == 0:
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
         self.count: int = min(
             n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), _MOST_THREADS

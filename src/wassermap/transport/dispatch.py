@@ -51,7 +51,7 @@ def solve_batch(
             converged = solutions.status != STOPPED
             mass = batch.marginals.mass
             plans = ExactPlans(flows, mass, batch.shape, costs.shape, costs.dtype, costs.is_held)
-    if not converged.all():
+    if np.count_nonzero(converged) < len(converged):
         t = int(np.argmin(converged))
         state = f"{in_item(batch.shape, t)} with a marginal error of {solutions.error[t]:.2g}"
         report_unconverged(options.budget, options.tol, state)
@@ -72,7 +72,7 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         solve_entropic(batch, chosen, settings, solutions, written)
 
     attempt(items, careful=False, is_feasible=False)
-    if solutions.status.any():
+    if np.count_nonzero(solutions.status):
         _raise_for_status(batch, solutions)
         # Only the exact solver can tell an infeasible problem from a slow one.
         restricted = items[solutions.status == FORBIDDEN]
@@ -89,7 +89,7 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
 
 
 def _raise_for_status(batch: Batch, solutions: Solutions) -> None:
-    if not solutions.status.any():
+    if not np.count_nonzero(solutions.status):
         return
     if INVALID in solutions.status:
         batch.costs.refuse()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import entr, logsumexp, rel_entr
+from scipy.stats import rankdata
 
 import wassermap as wm
 from wassermap.maps.graph.affinities import conditional_affinities
@@ -11,7 +12,13 @@ from wassermap.maps.graph.build import build_graph
 from wassermap.maps.layout.ground_cost import plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
 from wassermap.maps.layout.repulsion import Repulsion
-from wassermap.maps.layout.transport_term import REG, DebiasedTransportTerm, TransportTerm
+from wassermap.maps.layout.transport_term import (
+    REG,
+    DebiasedTransportTerm,
+    TransportTerm,
+    _MapCells,
+    _share_out,
+)
 from wassermap.maps.method import Method
 from wassermap.maps.metrics.points import Dense, squared_distances
 from wassermap.runtime.threads import Workers
@@ -156,3 +163,31 @@ def test_affinities_have_the_perplexity_asked_for(scale):
     np.testing.assert_allclose(logsumexp(np.log(rows), axis=1), 0, atol=1e-5)
     precision = np.log(rows[:, :1] / rows[:, 20:30]) / (squared[:, 20:30] - squared[:, :1])
     np.testing.assert_allclose(precision / precision[:, :1], 1, rtol=1e-3)
+
+
+def test_the_cost_between_cells_follows_from_their_members_distances(digits):
+    graph = graph_of(digits[0])
+    sizes = np.diff(graph.cells.starts)
+    shares = np.eye(len(sizes)).repeat(sizes, axis=0) / sizes
+    x = digits[0][graph.cells.order]
+    mean_squared = shares.T @ cdist(x, x, "sqeuclidean") @ shares
+    np.testing.assert_allclose(graph.cell_squared, mean_squared, rtol=1e-4, atol=1e-2)
+
+    by_sample = graph.cell_squared.repeat(sizes, axis=0).repeat(sizes, axis=1)
+    closer = (rankdata(by_sample).reshape(by_sample.shape) - 0.5) / by_sample.size
+    firsts = np.ix_(graph.cells.starts[:-1], graph.cells.starts[:-1])
+    np.testing.assert_allclose(rank_cost(graph.cell_squared, sizes), 5 * closer[firsts] ** 4)
+
+
+def test_an_outlying_member_gets_less_of_its_cells_force():
+    y = np.zeros((20, 1), np.float32)
+    y[0] = 20
+    centre, spread = 1, 19
+    moments = np.zeros((1, 2, 16), np.float32)
+    moments[0, :, 0] = centre, 1 + spread
+    cells = _MapCells(
+        np.array([0, 20]), np.zeros(20, np.int32), np.full(16, 20, np.float32), moments
+    )
+    gradient = np.zeros_like(y)
+    _share_out(cells, y, np.full_like(moments, 20), gradient, (0,))
+    np.testing.assert_allclose(gradient.ravel(), [3 * (1 + spread) / 19**2] + [1] * 19, rtol=1e-6)

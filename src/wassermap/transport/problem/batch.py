@@ -1,7 +1,7 @@
 """A batch of problems, the choice between its two paths, and the arrays that solvers fill in."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,10 +80,14 @@ class Batch:
             return small(Chunk(some, *self.costs.stack(some), self.marginals))
 
         size = max(_SMALL // (n * m + 1000), 1)
-        chunks = [items[at : at + size] for at in range(0, len(items), size)]
-        for merge in self.workers.in_waves(work, chunks, _CHUNKS_AT_ONCE):
-            if merge:
-                merge()
+        merges: Iterable[Merge | None]
+        if 0 < len(items) <= size:  # the pool's bookkeeping would show in a tiny solve
+            merges = [work(items)]
+        else:
+            chunks = [items[at : at + size] for at in range(0, len(items), size)]
+            merges = self.workers.in_waves(work, chunks, _CHUNKS_AT_ONCE)
+        for merge in filter(None, merges):
+            merge()
 
 
 def per_item(batch: Shape, make: Callable[[int], Any]) -> Any:
