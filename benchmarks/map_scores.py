@@ -1,10 +1,10 @@
 """Scores of a map in plain NumPy, so that a benchmark does not rest on the code it judges."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.stats import spearmanr
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 NAMES = "recall", "trust", "cont", "acc", "glob", "whole"
 K, QUERIES, PAIRS = 10, 3000, 200_000
@@ -33,15 +33,39 @@ def scores(x, y, labels):
     def rank_score(ranks):
         return 1 - 2 * np.maximum(np.array(ranks) - K, 0).mean() / (2 * n - 3 * K - 1)
 
-    i, j = rng.integers(0, n, (2, PAIRS))
     return (
         np.mean(np.array(data_ranks) <= K),
         rank_score(data_ranks),
         rank_score(map_ranks),
         np.mean(np.array(votes) == classes[queries]),
-        spearmanr(*(np.linalg.norm(z[i] - z[j], axis=1) for z in (x, y)))[0],
+        glob(x, y, rng),
         min(_largest_piece(y[classes == c]) for c in range(classes.max() + 1)),
     )
+
+
+def glob(x, y, rng=0):
+    i, j = np.random.default_rng(rng).integers(0, len(x), (2, PAIRS))
+    if len(x) ** 2 < PAIRS * x.shape[1]:  # then all distances cost less than these differences
+        return spearmanr(*(euclidean_distances(z)[i, j] for z in (x, y)))[0]
+    return spearmanr(*(np.linalg.norm(z[i] - z[j], axis=1) for z in (x, y)))[0]
+
+
+def recall(x, y):
+    """Over all samples."""
+    return kneighbors_graph(x, K).multiply(kneighbors_graph(y, K)).sum() / (K * len(x))
+
+
+def stray(x, y):
+    """How much lonelier the loneliest sample is in the map than in the data; 1 is no more."""
+    in_data, in_map = (NearestNeighbors(n_neighbors=3).fit(z).kneighbors()[0][:, 2] for z in (x, y))
+    return np.max(in_map / np.median(in_map) / np.maximum(in_data / np.median(in_data), 1))
+
+
+def tear(x, y):
+    """The widest gap in the map between parts that the data joins, over the map's radius."""
+    links = kneighbors_graph(x, K).tocoo()
+    links.data = np.linalg.norm(y[links.row] - y[links.col], axis=1) + 1e-12
+    return minimum_spanning_tree(links).max() / np.sqrt(y.var(axis=0).sum())
 
 
 def _distances(points, block):

@@ -78,8 +78,7 @@ def test_a_wild_outlier_does_not_fly_off(method, wild, form, digits):
     else:
         padded = sparse.hstack([sparse.csr_array(x), sparse.csr_array((len(x), 9000))])
         y = method().fit_transform(padded if form == "sparse" else x)
-    # Among 100 samples, transport sets the outlier from 1 to 7 typical radii out, by the seed.
-    assert farthest_over_typical(y) < (10 if form == "few" else 4)
+    assert farthest_over_typical(y) < 4
     quality = wm.map_quality(x[1:], y[1:])
     assert quality.recall > 0.96 * plain.recall
     assert quality.distance_correlation > plain.distance_correlation - 0.12

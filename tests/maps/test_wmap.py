@@ -14,7 +14,7 @@ from wassermap.runtime.threads import Workers
 
 def graph_of(x, **options):
     method = Method(2, 10, **options)
-    return build_graph(Dense(x.astype(np.float32)), method, Workers(), np.random.default_rng(0))
+    return build_graph(Dense(x.astype(np.float32)), method, Workers())
 
 
 def order_kept(true, y):

@@ -38,7 +38,8 @@ class Comparison:
     Attributes
     ----------
     maps : each method's 2-D map of all samples
-    quality : DataFrame of method, k, trustworthiness, continuity, recall, distance_correlation
+    quality : DataFrame of method, k, trustworthiness, continuity, recall, distance_correlation,
+        tear, stray
     accuracy : DataFrame of method, dims, classifier, fold, accuracy, n_held; empty without labels.
         The raw data has dims 0.
     seconds : the time of each method's 2-D map, without compiling
@@ -161,7 +162,15 @@ def _timed_map(estimator: Any, rows: Floats) -> tuple[Floats, float]:
 
 
 def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, Any]]:
-    figures = "k", "trustworthiness", "continuity", "recall", "distance_correlation"
+    figures = (
+        "k",
+        "trustworthiness",
+        "continuity",
+        "recall",
+        "distance_correlation",
+        "tear",
+        "stray",
+    )
     ks = sorted({min(k, (len(rows) - 1) // 2) for k in _KS})
     scores = (map_quality(rows, y, k=k, random_state=seed) for k in ks)
     return [{"method": name} | {key: getattr(score, key) for key in figures} for score in scores]

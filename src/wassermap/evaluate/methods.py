@@ -24,7 +24,12 @@ class Method(NamedTuple):
         return estimator.set_params(**shared, **chosen)
 
 
-_AS_IN_THE_PAPER = {"ground": "euclidean", "transport_weight": 0, "balance_map": True}
+_AS_IN_THE_PAPER = {
+    "ground": "euclidean",
+    "transport_weight": 0,
+    "balance_map": True,
+    "ties": False,
+}
 METHODS = {
     "pca": Method("PCA", "sklearn.decomposition.PCA"),
     "ppca": Method("Probabilistic PCA", "wassermap.maps.baselines.ppca.ProbabilisticPCA"),

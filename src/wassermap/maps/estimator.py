@@ -19,7 +19,7 @@ from wassermap.maps.method import Method
 from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.metrics.duplicates import first_equal
 from wassermap.maps.neighbours.cells import one_cell_each
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number, check_number
 from wassermap.progress import progress_bar
 from wassermap.runtime.threads import Workers
 
@@ -34,6 +34,10 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     n_components: int = field(default=2, kw_only=False)
     perplexity: float = 20
+    early_exaggeration: float = 12.0
+    exaggeration: float | None = None
+    max_iter: int | None = None
+    ties: bool = True
     metric: str = "euclidean"
     metric_params: dict[str, Any] | None = None
     init: Any = None
@@ -66,7 +70,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 cells = one_cell_each(1)
                 positions = np.zeros((1, method.dims), np.float32)
             else:
-                graph = build_graph(points, method, workers, rng)
+                graph = build_graph(points, method, workers)
                 cells = graph.cells
                 points = points.take(cells.order)
                 place = np.argsort(cells.order)[place]
@@ -83,6 +87,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._landmarks = Landmarks(points, cells, positions, method.perplexity, workers)
         self._n_features_out = method.dims
         self.embedding_ = _for_user(positions[place])
+        self.n_iter_ = records[-1].step if records else 0
         self.history_ = {
             name: np.array([getattr(record, name) for record in records])
             for name in LossRecord._fields
@@ -109,7 +114,18 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_number("perplexity", self.perplexity, 0.5)
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback must be a function or None, not {self.callback!r}.")
-        return Method(int(self.n_components), float(self.perplexity), **self._options())
+        if self.ties not in (True, False):
+            raise InputError(f"ties must be True or False, not {self.ties!r}.")
+        late, steps = self.exaggeration, self.max_iter
+        return Method(
+            int(self.n_components),
+            float(self.perplexity),
+            has_ties=bool(self.ties),
+            early_exaggeration=as_number("early_exaggeration", self.early_exaggeration, 1, 1000),
+            exaggeration=1.0 if late is None else as_number("exaggeration", late, 0.1, 1000),
+            max_iter=None if steps is None else as_number("max_iter", steps, 1, 10**6, whole=True),
+            **self._options(),
+        )
 
     def _start(self, n: int) -> Floats | None:
         if self.init is None:

@@ -14,6 +14,11 @@ class Method:
     perplexity: float
     kl_weight: float = 1.0
     transport_weight: float = 0.0
+    distance_weight: float = 0.0
+    has_ties: bool = True
+    early_exaggeration: float = 12.0
+    exaggeration: float = 1.0
+    max_iter: int | None = None
     is_geodesic: bool = False
     has_flow: bool = False
     balance_map: bool = False

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from wassermap.arrays import Floats, Ints
 from wassermap.display import summary
@@ -34,6 +35,7 @@ from wassermap.runtime.threads import Workers
 EXACT_UP_TO = 5000
 _PAIRS = 200_000
 _MOST_K = 1000
+_LINKS = 10  # neighbours that join the data, for tears
 _BATCH = 256
 _TABULATED_FROM = 200  # features; then looking a distance up beats computing it again
 _LEAST_RANKED = 64  # histograms
@@ -43,7 +45,7 @@ _TABLE_ENTRIES = 2**25
 
 @dataclass(frozen=True)
 class MapQuality:
-    """Figures for the k nearest neighbours. In each, 1 is best.
+    """Figures for the k nearest neighbours. In the first five, 1 is best.
 
     Attributes
     ----------
@@ -52,6 +54,10 @@ class MapQuality:
     recall : the share of the data's neighbours that are neighbours in the map too.
     accuracy : how often the vote of a sample's map neighbours gives its label; None without labels.
     distance_correlation : Spearman's correlation of pair distances in the data and in the map.
+    tear : the widest gap in the map between parts that the data's neighbours join, over the map's
+        radius. An unbroken map has about 0.1 or less. True clusters raise it too.
+    stray : how many times lonelier a sample is in the map than in the data, at most, by the
+        distance to its third neighbour. t-SNE's maps have about 2 to 9.
     sample_trustworthiness : each sample's trustworthiness.
     k : the number of neighbours used.
     n_queries : the number of samples that the first four figures rest on.
@@ -62,6 +68,8 @@ class MapQuality:
     recall: float
     accuracy: float | None
     distance_correlation: float
+    tear: float
+    stray: float
     sample_trustworthiness: Floats = field(repr=False, compare=False)
     k: int
     n_queries: int
@@ -111,7 +119,10 @@ def map_quality(
     others = np.sort(shuffled[ranked:])
     from_queries, to_queries = _tabulated(data, queries, others, workers)
     every = all_rows(data)
-    in_data, in_map = (nearest_others(p, queries, k, workers).index for p in (from_queries, layout))
+    width = max(k, min(_LINKS, n - 1))
+    near = [nearest_others(p, queries, width, workers) for p in (from_queries, layout)]
+    in_data, in_map = (found.index[:, :k] for found in near)
+    of_all = [(found.index, found.squared) for found in near]
     data_ranks = 1 + _closer(from_queries, queries, in_map, every, workers)
     map_ranks = 1 + _closer(layout, queries, in_data, every, workers)
 
@@ -121,7 +132,9 @@ def map_quality(
     by_sample = np.empty(n)
     by_sample[queries] = rank_score(data_ranks)
     if len(others):
-        chosen = neighbours_of_all(layout, k, workers, rng)[0][others]
+        of_all[1] = neighbours_of_all(layout, width, workers, rng)
+        of_all[0] = neighbours_of_all(data, min(_LINKS, n - 1), workers, rng)
+        chosen = of_all[1][0][others, :k]
         limits = squared_to_chosen(data, others, chosen, workers)
         closer = _closer(to_queries, others, chosen, queries, workers, limits)
         by_sample[others] = np.maximum(rank_score(1 + closer * (n - 1) / len(queries)), 0)
@@ -132,6 +145,8 @@ def map_quality(
         recall=float(np.mean(data_ranks <= k)),
         accuracy=None if classes is None else _vote_accuracy(classes[queries], classes[in_map]),
         distance_correlation=_distance_correlation(from_queries, layout, shuffled, paired, workers),
+        tear=_widest_tear(of_all[0][0][:, :_LINKS], np.asarray(Y, float)),
+        stray=_worst_stray(of_all[0][1], of_all[1][1]),
         sample_trustworthiness=by_sample,
         k=k,
         n_queries=len(queries),
@@ -161,6 +176,25 @@ def _tabulated(
     table = np.hstack([squared_distances(ranked, part, workers) for part in parts])
     place = np.argsort(order)
     return Precomputed(table, place), Precomputed(np.ascontiguousarray(table.T), place)
+
+
+def _widest_tear(neighbours: Ints, y: Floats) -> float:
+    """The longest link of the data's minimum spanning forest, with lengths taken in the map."""
+    n, k = neighbours.shape
+    radius = np.sqrt(y.var(axis=0).sum()) or 1
+    lengths = np.linalg.norm(y[:, None] - y[neighbours], axis=2) / radius
+    links = (lengths.ravel() + 1e-12, neighbours.ravel(), np.arange(0, n * k + 1, k))
+    return float(minimum_spanning_tree(sparse.csr_array(links, (n, n))).max())
+
+
+def _worst_stray(in_data: Floats, in_map: Floats) -> float:
+    """From each sample's squared distances to its neighbours."""
+
+    def loneliness(squared: Floats) -> Floats:
+        third = np.sqrt(squared[:, :3].max(axis=1), dtype=float)
+        return third / np.median(third[third > 0]) if third.any() else third
+
+    return float(np.max(loneliness(in_map) / np.maximum(loneliness(in_data), 1)))
 
 
 def _vote_accuracy(own: Ints, votes: Ints) -> float | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from wassermap.errors import InputError
 from wassermap.maps.estimator import NeighbourMap
-from wassermap.parameters import check_number
+from wassermap.parameters import as_number, check_number
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -25,8 +25,20 @@ class WtSNE(NeighbourMap):
         where they are few.
     transport_weight : float
         More gives a truer global layout and a little less detail. Zero is t-SNE.
+    distance_weight : float, optional
+        That of a further term, which makes far distances in the map follow those in the data. By
+        default it equals `transport_weight`.
     kl_weight : float
         Zero gives the paper's pure Wasserstein loss, for up to 2,000 samples.
+    early_exaggeration : float
+        The factor on the attraction while clusters form.
+    exaggeration : float, optional
+        That factor afterwards, by default 1. About 4 gives tight clusters like UMAP's, with less
+        detail inside them.
+    max_iter : int, optional
+        The steps that the samples take, by default 256, or about 200 from 30,000 samples on.
+    ties : bool
+        Whether to close tears between neighbours.
     ground : {"euclidean", "geodesic"}
         Whether far samples are compared in a straight line or along the data.
     metric : {"euclidean", "cosine", "correlation", "wasserstein", "precomputed"}
@@ -49,12 +61,14 @@ class WtSNE(NeighbourMap):
     Attributes
     ----------
     embedding_ : array of shape (n_samples, n_components)
+    n_iter_ : the steps that the samples took
     history_ : dict of arrays
         "step", and at those steps the terms "kl" and "transport", per sample and unweighted.
         A term of weight zero is NaN.
     """
 
     transport_weight: float = 2.0
+    distance_weight: float | None = None
     kl_weight: float = 1.0
     ground: str = "euclidean"
 
@@ -63,10 +77,18 @@ class WtSNE(NeighbourMap):
         check_number("transport_weight", self.transport_weight, 0)
         if self.kl_weight == self.transport_weight == 0:
             raise InputError("kl_weight and transport_weight are both 0: one must be positive.")
+        distance_weight = self.transport_weight
+        if self.distance_weight is not None:
+            distance_weight = as_number("distance_weight", self.distance_weight, 0)
+            if distance_weight and not self.kl_weight:
+                raise InputError(
+                    "With kl_weight=0 the loss is transport alone: drop distance_weight."
+                )
         if self.ground not in ("euclidean", "geodesic"):
             raise InputError(f"ground must be euclidean or geodesic, not {self.ground!r}.")
         return {
             "kl_weight": float(self.kl_weight),
             "transport_weight": float(self.transport_weight),
+            "distance_weight": float(distance_weight),
             "is_geodesic": self.ground == "geodesic",
         }

@@ -20,6 +20,8 @@ _COLUMNS = {
     "continuity": ("Continuity", ".3f", True),
     "recall": ("Neighbours kept", ".1%", True),
     "distance_correlation": ("Distance correlation", ".2f", True),
+    "tear": ("Widest tear", ".2f", False),
+    "stray": ("Worst stray", ".1f", False),
     "accuracy": ("Accuracy", ".1%", True),
     "at_dims": ("At dimensions", ".0f", False),
     "seconds": ("Seconds", ".2f", False),

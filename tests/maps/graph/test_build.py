@@ -22,7 +22,7 @@ def test_another_librarys_neighbours_give_the_same_graph_and_a_map(clusters):
         one_cell_each(200), cdist(x, x, "sqeuclidean"), found, method, workers
     )
 
-    own = build_graph(Dense(x.astype(np.float32)), method, workers, rng)
+    own = build_graph(Dense(x.astype(np.float32)), method, workers)
     np.testing.assert_allclose(graph.affinities.toarray(), own.affinities.toarray(), atol=1e-4)
     y = lay_out(graph, method, None, workers, rng, lambda *_: None, lambda *_: False)
     assert wm.map_quality(x, y, labels).accuracy == 1

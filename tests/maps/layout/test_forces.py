@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import entr, logsumexp, rel_entr
 from scipy.stats import rankdata
 
 import wassermap as wm
+from wassermap.arrays import membership
 from wassermap.maps.graph.affinities import conditional_affinities
 from wassermap.maps.graph.build import build_graph
+from wassermap.maps.layout.cell_forces import _add_distance_gradient
 from wassermap.maps.layout.ground_cost import plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
 from wassermap.maps.layout.repulsion import Repulsion
@@ -28,7 +31,7 @@ WORKERS = Workers()
 
 def graph_of(x, dims=2, perplexity=5):
     method = Method(dims, perplexity, 1, 2)
-    return build_graph(Dense(x.astype(np.float32)), method, WORKERS, np.random.default_rng(0))
+    return build_graph(Dense(x.astype(np.float32)), method, WORKERS)
 
 
 def map_kernel(y):
@@ -91,7 +94,7 @@ def test_transport_value_and_gradient(small, term, ground):
         bias = row_transport(q, q, cost) + row_transport(p, p, cost)
         return row_transport(p, q, cost) - (bias / 2 if term is DebiasedTransportTerm else 0)
 
-    fast = term(graph.affinities, graph.cells.starts, cost, y.shape[1], WORKERS)
+    fast = term(graph.affinities.copy(), graph.cells.starts, cost, y.shape[1], WORKERS)
     gradient, value = fast.evaluate(y, 1000, True)
     assert 40 * value == pytest.approx(dense(y), rel=1e-3)
     assert_is_gradient(gradient, dense, y)
@@ -118,7 +121,9 @@ def test_the_force_over_cells_is_the_gradient_of_its_own_formula(most_cells):
     def dense(y):
         return row_transport(p, rows_of((sizes - members) / (1 + spreads + to_centres(y))), cost)
 
-    fast = TransportTerm(graph.affinities, starts, cost, 2, WORKERS, most_cells)
+    fast = TransportTerm(
+        sparse.csr_array(graph.affinities @ members), starts, cost, 2, WORKERS, most_cells
+    )
     gradient, value = fast.evaluate(y, 1000, True)
     assert 40 * value == pytest.approx(dense(y), rel=1e-3)
     assert_is_gradient(gradient, dense, y)
@@ -131,7 +136,9 @@ def test_transport_over_cells_follows_the_one_over_samples(digits):
     by_cell = rank_cost(graph.cell_squared, np.diff(graph.cells.starts))
     by_sample = rank_cost(squared_distances(x, x, WORKERS), np.ones(x.size, int))
     fast, exact = (
-        TransportTerm(graph.affinities, cells, cost, 2, WORKERS).evaluate(y, 30, False)[0]
+        TransportTerm(
+            graph.affinities @ membership(np.diff(cells)), cells, cost, 2, WORKERS
+        ).evaluate(y, 30, False)[0]
         for cells, cost in [(graph.cells.starts, by_cell), (np.arange(x.size + 1), by_sample)]
     )
     assert np.corrcoef(fast.ravel(), exact.ravel())[0, 1] > 0.8
@@ -191,3 +198,20 @@ def test_an_outlying_member_gets_less_of_its_cells_force():
     gradient = np.zeros_like(y)
     _share_out(cells, y, np.full_like(moments, 20), gradient, (0,))
     np.testing.assert_allclose(gradient.ravel(), [3 * (1 + spread) / 19**2] + [1] * 19, rtol=1e-6)
+
+
+def test_the_distance_terms_gradient():
+    rng = np.random.default_rng(0)
+    centres, in_data = 9 * rng.normal(size=(7, 3)), cdist(*[rng.normal(size=(7, 5))] * 2)
+    weights = np.outer(*[rng.random(7)] * 2) * (1 - np.eye(7))
+    weights /= weights.sum()
+    in_data -= np.sum(weights * in_data)
+
+    def loss(centres):
+        in_map = np.sqrt(1 + cdist(centres, centres, "sqeuclidean"))
+        in_map -= np.sum(weights * in_map)
+        return -np.sum(weights * in_map * in_data) / np.sqrt(1 + np.sum(weights * in_map**2))
+
+    gradient = np.zeros((7, 3))
+    _add_distance_gradient(centres.T.copy(), in_data, weights, np.ones(7), gradient)
+    assert_is_gradient(gradient, loss, centres)

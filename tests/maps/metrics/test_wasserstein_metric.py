@@ -100,9 +100,7 @@ def test_new_samples_find_their_neighbours(images, never_few):
 
 
 def test_the_cells_lie_as_far_apart_as_their_members(images, never_few):
-    graph = build_graph(
-        points_of(images[0], shape=(8, 8)), Method(2, 5), Workers(), np.random.default_rng(0)
-    )
+    graph = build_graph(points_of(images[0], shape=(8, 8)), Method(2, 5), Workers())
     order, starts = graph.cells.order, graph.cells.starts
     sums = np.add.reduceat(
         np.add.reduceat(images[1][np.ix_(order, order)] ** 2, starts[:-1]), starts[:-1], 1

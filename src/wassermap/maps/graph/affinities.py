@@ -8,17 +8,19 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.maps.neighbours.brute_force import Neighbours
+from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, store
 from wassermap.runtime.threads import Workers
 
+_PER_PERPLEXITY = 2.25  # neighbours in large data, where the usual 3 only cost time
 _MOST_LINKS = 10**9  # the symmetric graph, twice this at most, is indexed by int32
 _BALANCING_STEPS = 20
 
 
 def neighbour_count(perplexity: float, available: int) -> int:
-    """Three times the perplexity, as far as there are samples."""
-    k = int(min(3 * perplexity, available))
+    """In proportion to the perplexity, as far as there are samples."""
+    k = int(min((3 if available <= EXACT_UP_TO else _PER_PERPLEXITY) * perplexity, available))
     if k * available > _MOST_LINKS:
         raise InputError(
             f"{available + 1:,} samples with {k:,} neighbours each are past the limit of "
@@ -30,8 +32,8 @@ def neighbour_count(perplexity: float, available: int) -> int:
 def conditional_affinities(squared: Floats, perplexity: float, workers: Workers) -> Floats:
     """Rows exp(-precision * squared) of sum one and the given perplexity; `squared` ascends."""
     rows = np.array(squared, np.float32, order="C")
-    # With too few neighbours for the perplexity, they would all count the same.
-    perplexity = min(perplexity, max((rows.shape[1] + 1) / 3, 1.5))
+    if rows.shape[1] < int(_PER_PERPLEXITY * perplexity):  # or they would all count the same
+        perplexity = min(perplexity, max((rows.shape[1] + 1) / 3, 1.5))
     workers.over(len(rows), 256 * LANES, _calibrate, rows, math.log(perplexity))
     return rows
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, Ints
 from wassermap.maps.graph.affinities import balance, joint_affinities, neighbour_count
 from wassermap.maps.graph.geodesic import along_the_data
 from wassermap.maps.method import Method
@@ -25,6 +25,8 @@ from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduce
 from wassermap.maps.neighbours.sketch import sketch_of
 from wassermap.runtime.threads import Workers
 
+_NEAREST = 10
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -33,6 +35,7 @@ class Graph:
     cells: Cells
     cell_squared: Floats  # mean squared distances between cells
     affinities: sparse.csr_array
+    nearest: Ints  # each sample's first few neighbours
 
     @classmethod
     def of_neighbours(
@@ -41,13 +44,12 @@ class Graph:
         affinities = joint_affinities(found, method.perplexity, workers)
         if method.has_flow:
             balance(affinities, workers)
-        return cls(cells, cell_squared, affinities)
+        return cls(cells, cell_squared, affinities, found.index[:, :_NEAREST].copy())
 
 
-def build_graph(
-    points: Points, method: Method, workers: Workers, rng: np.random.Generator
-) -> Graph:
-    """That of two or more distinct points."""
+def build_graph(points: Points, method: Method, workers: Workers) -> Graph:
+    """That of two or more distinct points. It takes no seed, so all seeds draw one layout."""
+    rng = np.random.default_rng(0)
     n = points.size
     method.check_size(n)
     k = neighbour_count(method.perplexity, n - 1)

@@ -12,19 +12,20 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, membership
 from wassermap.maps.graph.build import Graph
+from wassermap.maps.layout.cell_forces import CELLS_PER_SAMPLE, CellForces
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.ground_cost import cell_positions, plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
 from wassermap.maps.layout.optimiser import Loss, LossRecord, Schedule, descend
+from wassermap.maps.layout.ties import Ties
 from wassermap.maps.layout.transport_term import DebiasedTransportTerm, TransportTerm
 from wassermap.maps.method import Method
 from wassermap.progress import Report
 from wassermap.runtime.threads import Workers
 
 _GROUP_SIZE = 16
-_CELLS_PER_SAMPLE = 12  # in the transport term; more would cost time and improve no score
+_MANY = 30_000  # samples, from which their greater momentum makes up for fewer steps
 _START_SCALE = 0.01
-_EXAGGERATION = 12
 _THINNEST = 0.15  # the coarse map's least spread, over its greatest
 
 
@@ -39,22 +40,26 @@ def lay_out(
 ) -> Floats:
     """The map, in the graph's order. `should_stop` sees each record of the samples' descent."""
     sizes = np.diff(graph.cells.starts)
+    n = len(graph.cells.order)
     ground_cost = plain_cost if method.is_pure else rank_cost
     cost = ground_cost(graph.cell_squared, sizes) if method.transport_weight else np.empty((0, 0))
     if method.is_pure or method.is_gaussian:
         if start is None:
-            start = np.repeat(cell_positions(graph.cell_squared, sizes, method.dims), sizes, axis=0)
+            cells = cell_positions(graph.cell_squared, sizes, method.dims)
+            start = np.repeat(cells, sizes, axis=0)
+        steps = np.ones(method.max_iter or 420)
         rate = 0.2 if method.is_gaussian else 1  # Gaussian springs are stiff at every length
         y = _shaken(start, 1, rng)
-        schedule = Schedule(np.ones(420), np.ones(420), 0.85, rate)
+        schedule = Schedule(method.exaggeration * steps, steps, 0.85, rate)
     elif start is not None:
         y = _shaken(start, _START_SCALE, rng)
-        schedule = _fine_schedule(held=120)
+        schedule = _fine_schedule(method, n, held=120)
     else:
         y = _coarse_map(graph, method, cost, workers, rng, report)
-        schedule = _fine_schedule(held=8)
+        # Without transport, a class splits unless the exaggeration lasts.
+        schedule = _fine_schedule(method, n, 8 if n >= _MANY and method.transport_weight else 24)
 
-    loss = _loss(method, graph.affinities, graph.cells.starts, cost, workers)
+    loss = _samples_loss(graph, method, cost, workers)
     for record in descend(y, loss, schedule):
         report("Placing samples", 0.35 + 0.65 * record.step / len(schedule.exaggeration))
         if should_stop(record, y):
@@ -62,28 +67,45 @@ def lay_out(
     return y
 
 
-def _loss(
+def _samples_loss(graph: Graph, method: Method, cost: Floats, workers: Workers) -> Loss:
+    affinities = graph.affinities
+    if method.is_gaussian:
+        return Loss(GaussianKLTerm(affinities, workers), 1, None, 0)
+    if method.is_pure:
+        pure = DebiasedTransportTerm(affinities, graph.cells.starts, cost, method.dims, workers)
+        return Loss(None, 0, pure, method.transport_weight)
+    kl = KLTerm(affinities, method.dims, workers, method.balance_map)
+    ties = Ties(graph.nearest, affinities) if method.has_ties else None
+    forces = None
+    if weight := max(method.transport_weight, method.distance_weight):
+        shares = method.transport_weight / weight, method.distance_weight / weight
+        forces = CellForces(graph, cost, shares, method.dims, workers)
+    return Loss(kl, method.kl_weight, forces, weight, ties)
+
+
+def _groups_loss(
     method: Method, affinities: sparse.csr_array, cell_starts: Ints, cost: Floats, workers: Workers
 ) -> Loss:
-    kl: KLTerm | GaussianKLTerm | None = None
-    transport: TransportTerm | None = None
-    if method.is_gaussian:
-        kl = GaussianKLTerm(affinities, workers)
-    elif method.kl_weight:
-        kl = KLTerm(affinities, method.dims, workers, method.balance_map)
-    arguments = affinities, cell_starts, cost, method.dims, workers
-    if method.transport_weight and method.is_pure:
-        transport = DebiasedTransportTerm(*arguments)
-    elif method.transport_weight:
-        transport = TransportTerm(*arguments, _CELLS_PER_SAMPLE)
+    kl = KLTerm(affinities, method.dims, workers, method.balance_map)
+    transport = None
+    if method.transport_weight:
+        p = affinities @ membership(np.diff(cell_starts))
+        transport = TransportTerm(p, cell_starts, cost, method.dims, workers, CELLS_PER_SAMPLE)
     return Loss(kl, method.kl_weight, transport, method.transport_weight)
 
 
-def _fine_schedule(held: int) -> Schedule:
-    """Exaggeration for `held` steps, then down to none over 32, then 216 steps without."""
-    steps = np.arange(held + 32 + 216)
-    exaggeration = _EXAGGERATION ** np.clip((held + 32 - steps) / 32, 0, 1)
-    return Schedule(exaggeration, np.ones(len(steps)), momentum=0.9, rate=2)
+def _fine_schedule(method: Method, n: int, held: int) -> Schedule:
+    """Early exaggeration for `held` steps, down to the final one over 32, and then the rest.
+
+    Under `max_iter`, the early part takes half the steps at most.
+    """
+    count = method.max_iter or held + 32 + (200 if n < _MANY else 160)
+    early = min(held + 32, count / 2)
+    fading = np.clip((early - np.arange(count)) / min(32, early), 0, 1)
+    ratio = max(method.early_exaggeration / method.exaggeration, 1)
+    # A larger map has farther to expand. A higher rate would shake neighbours apart.
+    momentum = 1 - 0.08 * min(10_000 / n, 1) ** 0.3
+    return Schedule(method.exaggeration * ratio**fading, np.ones(count), momentum, rate=1.5)
 
 
 def _coarse_map(
@@ -112,15 +134,18 @@ def _coarse_map(
     y = _smoothed(np.repeat(cells, groups_in_cell, axis=0), affinities, affinities, affinities)
     y = _shaken(y, _START_SCALE, rng)
 
+    last = max(method.early_exaggeration, method.exaggeration)
     # Larger data has more links to a cluster, and needs a stronger pull before any of it moves.
-    exaggeration = np.geomspace(max(np.sqrt(n) / 4, _EXAGGERATION), _EXAGGERATION, 300)
-    schedule = Schedule(exaggeration, 2 * np.sqrt(exaggeration), momentum=0.85, rate=1)
-    loss = _loss(method, affinities, np.append(0, np.cumsum(groups_in_cell)), cost, workers)
+    exaggeration = np.geomspace(max(np.sqrt(n) / 4, last), last, 300)
+    schedule = Schedule(exaggeration, np.sqrt(exaggeration), momentum=0.85, rate=1)
+    loss = _groups_loss(method, affinities, np.append(0, np.cumsum(groups_in_cell)), cost, workers)
     for record in descend(y, loss, schedule):
         _keep_spread(y)
         report("Placing clusters", 0.25 + 0.1 * record.step / len(exaggeration))
     y = _smoothed(y, to_groups, graph.affinities)
-    return _shaken(y, float(y.std(axis=0).max()) or _START_SCALE, rng)
+    # Any wider, and neighbours could not hold each other. Much narrower, and branches would cross.
+    widest = max(n**0.5 / 30, 10)
+    return _shaken(y, min(float(y.std(axis=0).max()), widest) or _START_SCALE, rng)
 
 
 def _keep_spread(y: Floats) -> None:

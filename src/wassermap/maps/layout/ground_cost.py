@@ -19,14 +19,8 @@ def rank_cost(squared: Floats, sizes: Ints) -> Floats:
 
 def plain_cost(squared: Floats, sizes: Ints) -> Floats:
     """The paper's cost, 2 d / mean(d): without KL it must tell near neighbours apart too."""
-    distances = np.sqrt(_without_outliers(squared, sizes))
+    distances = np.sqrt(without_outliers(squared, sizes))
     return np.minimum(2 * distances / max(distances.mean(), 1e-300), _HIGHEST_COST)
-
-
-def cell_positions(squared: Floats, sizes: Ints, dims: int) -> Floats:
-    """A first position for each cell, at no particular scale."""
-    with single_blas_thread():
-        return classical_scaling(_without_outliers(squared, sizes), sizes, dims)
 
 
 def _distribution(squared: Floats, sizes: Ints) -> Floats:
@@ -36,7 +30,14 @@ def _distribution(squared: Floats, sizes: Ints) -> Floats:
     return ((np.cumsum(pairs) - pairs / 2) / pairs.sum())[level]
 
 
-def _without_outliers(squared: Floats, sizes: Ints) -> Floats:
+def cell_positions(squared: Floats, sizes: Ints, dims: int) -> Floats:
+    """A first position for each cell, at no particular scale. Each axis has its long tail up."""
+    with single_blas_thread():
+        positions = classical_scaling(without_outliers(squared, sizes), sizes, dims)
+        return positions * np.where(sizes @ positions**3 < 0, -1, 1)
+
+
+def without_outliers(squared: Floats, sizes: Ints) -> Floats:
     """Distances cut off at four times their upper quartile."""
     weights = np.outer(sizes, sizes) * (squared > 0)
     if not weights.any():

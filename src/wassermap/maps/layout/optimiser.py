@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wassermap.arrays import Floats
+from wassermap.maps.layout.cell_forces import CellForces
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.layout.ties import Ties
 from wassermap.maps.layout.transport_term import TransportTerm
 from wassermap.runtime.compiler import kernel
 
@@ -19,12 +21,13 @@ _LONGEST_MOVE = 5.0
 
 @dataclass(frozen=True)
 class Loss:
-    """kl_weight * KL + transport_weight * transport. A term of weight zero is None."""
+    """KL with its ties, and the terms that order the map at large. One of weight zero is None."""
 
     kl: KLTerm | GaussianKLTerm | None
     kl_weight: float
-    transport: TransportTerm | None
+    transport: TransportTerm | CellForces | None
     transport_weight: float
+    ties: Ties | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
         exaggeration = 1.0 if finished else float(schedule.exaggeration[step])
         if loss.kl:
             kl_gradient, kl = loss.kl.evaluate(y, exaggeration, recorded)
+        if loss.ties and not finished:
+            loss.ties.add_gradient(step, y, exaggeration, kl_gradient)
         if loss.transport and (finished or step % interval == 0):
             # A force that is held for some steps lags, and would set whole clusters swinging.
             # So it is taken where the map is heading.

@@ -3,6 +3,7 @@
 Sixteen neighbouring points, a tile, walk a tree together. A node that looks small to all of them
 acts as one blurred point. Walking is slow beside summing, as its branches are unpredictable, so
 what each tile met is listed and reused for some steps, with the nodes' moments kept current.
+Once points have left their leaves' company, the lists would miss who is near, and are renewed.
 """
 
 from typing import NamedTuple
@@ -28,13 +29,19 @@ from wassermap.runtime.lanes import (
 from wassermap.runtime.threads import Workers
 
 EXACT_UP_TO = 1000
-_TREE_LIFE = 10  # steps
+_TREE_LIFE = 10  # steps, unless more than this share of its leaves spread to this many times
+_GROWN_SHARE = 0.02
+_GROWTH = 3
+_FINEST_SPREAD = 0.25  # less is nothing to the kernel
 _OPENING = 20  # a whole node is this many spreads away, in squared distance...
 _CLEARANCE = 2  # ...and this many squared radii, or its stragglers could be close by
 
 
 class Repulsion:
     """The sums at a sequence of nearby maps: call `move_to`, then `sums`."""
+
+    _tree: Tree
+    _first_spreads: Floats
 
     def __init__(self, n: int, dims: int, workers: Workers) -> None:
         self._mass = np.empty(n, np.float32)
@@ -43,16 +50,24 @@ class Repulsion:
         self._depth = depth_of(dims)
         self._workers = workers
         self._sources: dict[int, _Sources] = {}
-        self._moves = 0
+        self._age = _TREE_LIFE
 
     def move_to(self, y: Floats, v: Floats) -> None:
         """Take the map y, with a weight v for each point."""
-        if self._moves % _TREE_LIFE == 0:
-            self._tree = build_tree(y, v)
-            self._sources.clear()
-        else:
+        if self._age < _TREE_LIFE:
             refresh(self._tree, y, v, self._depth)
-        self._moves += 1
+            has_grown = self._leaf_spreads() > _GROWTH * self._first_spreads
+            if np.count_nonzero(has_grown) <= _GROWN_SHARE * len(has_grown):
+                self._age += 1
+                return
+        self._tree = tree = build_tree(y, v)
+        self._leaves = np.flatnonzero(tree.links[:, 2] == np.arange(1, len(tree.links) + 1))
+        self._first_spreads = self._leaf_spreads()
+        self._sources.clear()
+        self._age = 1
+
+    def _leaf_spreads(self) -> Floats:
+        return self._tree.moments[self._leaves, -2] + _FINEST_SPREAD
 
     def sums(self) -> tuple[Floats, Floats]:
         """sum_j v_j w_ij and sum_j v_j w_ij^2 (y_i - y_j), for j other than i."""

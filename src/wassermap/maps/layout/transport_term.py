@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from wassermap.arrays import Floats, Ints, aligned_zeros, membership
+from wassermap.maps.neighbours.cells import CELLS
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import (
     LANES,
@@ -35,6 +36,11 @@ _OUTLYING = (
 )
 
 
+def holding_steps(n: int) -> int:
+    """How long a force that is dear to find may be held. Larger cells give smoother forces."""
+    return 2 * 2 ** sum(n > size * CELLS for size in (12, 100))
+
+
 class _MapCells(NamedTuple):
     """The cells in the map. `moments` has, per sixteen cells, each axis of m, then 1 + s."""
 
@@ -47,18 +53,18 @@ class _MapCells(NamedTuple):
 class TransportTerm:
     """The term's gradient, and on request its value, at a sequence of nearby maps.
 
+    `p` holds the affinities summed over cells, and is changed.
     Each p_i keeps its `most_cells` heaviest cells, as a step's time grows with their number.
-    `interval` is how many steps a gradient may be held. Larger cells give smoother forces.
+    `interval` is how many steps a gradient may be held.
     """
 
     def __init__(
-        self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers,
+        self, p: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers,
         most_cells: int = 2**31,
     ) -> None:  # fmt: skip
-        n = affinities.shape[0]
+        n = p.shape[0]
         sizes = np.diff(starts)
         in_cell = membership(sizes)
-        p = affinities @ in_cell
         _keep_heaviest(p.indptr, p.data, most_cells)
         p.eliminate_zeros()
         p.data /= np.repeat(p.sum(axis=1), np.diff(p.indptr))
@@ -71,7 +77,7 @@ class TransportTerm:
         self._workers = workers
         # Few rows are not worth waking a thread for.
         self._chunk = n if n < 1024 else -(-n // min(2 + n // 1024 * 2, 64))
-        self.interval = 2 * 2 ** sum(n > size * len(sizes) for size in (12, 100))
+        self.interval = holding_steps(n)
 
     def evaluate(self, y: Floats, steps: int, with_value: bool) -> tuple[Floats, float]:
         """The gradient after `steps` more Sinkhorn steps, and the value per sample or NaN."""
@@ -108,7 +114,7 @@ class DebiasedTransportTerm(TransportTerm):
     def __init__(
         self, affinities: sparse.csr_array, starts: Ints, cost: Floats, dims: int, workers: Workers
     ) -> None:
-        super().__init__(affinities, starts, cost, dims, workers)
+        super().__init__(affinities.copy(), starts, cost, dims, workers)
         rows = self._rows
         n = len(cost)
         self.interval = 1

@@ -1,0 +1,79 @@
+"""Faults that the eye sees and averages miss, on simulated data."""
+
+import map_sets
+import numpy as np
+import pytest
+from map_scores import stray, tear
+from sklearn.metrics import silhouette_score
+from sklearn.neighbors import NearestNeighbors
+
+import wassermap as wm
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_a_tree_is_drawn_whole(method, dims):
+    x = map_sets.tree(seed=3)[0]
+    assert tear(x, method(dims).fit_transform(x)) < (0.15 if method is wm.TSNE else 0.08)
+
+
+def test_without_ties_a_tree_is_torn():
+    x = map_sets.tree(seed=3)[0]
+    tied, loose = (tear(x, wm.TSNE(ties=ties).fit_transform(x)) for ties in (True, False))
+    assert loose > 1.5 * tied
+
+
+def test_ties_draw_no_trail_between_clusters(method):
+    x = map_sets.counts()[0]
+    y = method().fit_transform(x)
+    assert stray(x, y) < 5
+    assert tear(x, y) > 0.4
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_noise_has_no_strays(method, dims):
+    x = map_sets.noise(seed=3)[0]
+    assert stray(x, method(dims).fit_transform(x)) < 5.5
+
+
+def test_families_stand_apart_by_the_distance_term():
+    x, family = map_sets.families(seed=3)
+    assert silhouette_score(wm.WtSNE().fit_transform(x), family) > 0.55
+    assert silhouette_score(wm.WtSNE(distance_weight=0).fit_transform(x), family) < 0.5
+
+
+def test_like_clusters_keep_like_shares_of_their_neighbours():
+    rng, labels = np.random.default_rng(2), np.repeat(range(3), [9000, 6000, 5000])
+    x = 0.9 * rng.normal(size=(3, 50))[labels] + rng.normal(size=(20_000, 50))
+    in_data = NearestNeighbors(n_neighbors=10).fit(x).kneighbors()[1]
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(len(x))
+        y = wm.WtSNE().fit_transform(x[order])[np.argsort(order)]
+        in_map = NearestNeighbors(n_neighbors=10).fit(y).kneighbors()[1]
+        kept = (in_data[:, :, None] == in_map[:, None]).any(axis=2).mean(axis=1)
+        assert min(kept[labels == label].mean() for label in range(3)) > 0.14
+
+
+def test_every_seed_draws_the_same_way_up(method, digits):
+    first, *others = (method(random_state=seed).fit_transform(digits[0]) for seed in range(3))
+    assert min(np.corrcoef(first.ravel(), y.ravel())[0, 1] for y in others) > 0.9
+
+
+def test_exaggeration_trades_detail_for_tight_clusters(method, digits):
+    x, labels = digits
+    plain, tight = (method(exaggeration=factor).fit_transform(x) for factor in (None, 4))
+    assert silhouette_score(tight, labels) > silhouette_score(plain, labels)
+    assert wm.map_quality(x, tight).recall < wm.map_quality(x, plain).recall
+
+
+@pytest.mark.parametrize("count", [1, 50, 300])
+def test_max_iter_counts_the_samples_steps(method, digits, count):
+    assert method(max_iter=count).fit(digits[0][:300]).history_["step"][-1] == count
+
+
+@pytest.mark.parametrize("n", [900, 6000])
+def test_map_quality_reports_tears_and_strays_of_any_map(n):
+    x = np.random.default_rng(0).random((n, 2))
+    y = x + (x[:, :1] > 0.5) * [0.4, 0]
+    y[7] = -0.2
+    quality = wm.map_quality(x, y)
+    assert (quality.tear, quality.stray) == pytest.approx((tear(x, y), stray(x, y)), rel=1e-3)
