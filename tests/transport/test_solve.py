@@ -169,6 +169,7 @@ ENDLESS = {
 def test_ctrl_c_stops_a_long_solve(call):
     code = (
         "import numpy as np, wassermap as wm\n"
+        "import wassermap.transport.pairwise.any_cost\n"  # whose kernel must compile the true rule
         "import wassermap.transport.problem.batch as batch\n"
         "batch.is_small = lambda n, m, is_exact: n * m <= 2**17\n"
         "rng = np.random.default_rng(0)\n"
