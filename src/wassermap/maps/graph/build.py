@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats, Ints
+from wassermap.arrays import Floats
 from wassermap.maps.graph.affinities import balance, joint_affinities, neighbour_count
 from wassermap.maps.graph.geodesic import along_the_data
 from wassermap.maps.method import Method
@@ -35,16 +35,18 @@ class Graph:
     cells: Cells
     cell_squared: Floats  # mean squared distances between cells
     affinities: sparse.csr_array
-    nearest: Ints  # each sample's first few neighbours
+    nearest: Neighbours  # each sample's first few
 
     @classmethod
     def of_neighbours(
-        cls, cells: Cells, cell_squared: Floats, found: Neighbours, method: Method, workers: Workers
-    ) -> "Graph":
-        affinities = joint_affinities(found, method.perplexity, workers)
+        cls, cells: Cells, cell_squared: Floats, found: Neighbours, method: Method,
+        workers: Workers, in_flow: Neighbours | None = None,
+    ) -> "Graph":  # fmt: skip
+        """`in_flow` are W-map's neighbours, under the reduced cost."""
+        affinities = joint_affinities(in_flow or found, method.perplexity, workers)
         if method.has_flow:
             balance(affinities, workers)
-        return cls(cells, cell_squared, affinities, found.index[:, :_NEAREST].copy())
+        return cls(cells, cell_squared, affinities, found.first(_NEAREST))
 
 
 def build_graph(points: Points, method: Method, workers: Workers) -> Graph:
@@ -73,6 +75,8 @@ def build_graph(points: Points, method: Method, workers: Workers) -> Graph:
     found = neighbour_graph(points, sketch, first_k, workers, rng)
     if method.is_geodesic:
         squared = along_the_data(squared, cells.starts, found.index)
+    in_flow = None
     if method.has_flow:
-        found = neighbour_graph(under_reduced_cost(points, found, workers), sketch, k, workers, rng)
-    return Graph.of_neighbours(cells, squared, found, method, workers)
+        discounted = under_reduced_cost(points, found, workers)
+        in_flow = neighbour_graph(discounted, sketch, k, workers, rng)
+    return Graph.of_neighbours(cells, squared, found, method, workers, in_flow)

@@ -18,7 +18,7 @@ from wassermap.runtime.threads import Workers
 
 _MOST_ROWS = 4096  # of the transport term; a cell's mean force needs no more
 CELLS_PER_SAMPLE = 12  # in the transport term; more would cost time and improve no score
-_DIFFUSION_STEPS = 3
+_DIFFUSION_STEPS = 2
 
 
 class CellForces:

@@ -16,6 +16,7 @@ from wassermap.maps.layout.cell_forces import CELLS_PER_SAMPLE, CellForces
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.ground_cost import cell_positions, plain_cost, rank_cost
 from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.layout.local_shape import LocalShape
 from wassermap.maps.layout.optimiser import Loss, LossRecord, Schedule, descend
 from wassermap.maps.layout.ties import Ties
 from wassermap.maps.layout.transport_term import DebiasedTransportTerm, TransportTerm
@@ -24,6 +25,7 @@ from wassermap.progress import Report
 from wassermap.runtime.threads import Workers
 
 _GROUP_SIZE = 16
+_FIRST_EXAGGERATION = 120  # draws branches in, so that they grow back uncrossed
 _MANY = 30_000  # samples, from which their greater momentum makes up for fewer steps
 _START_SCALE = 0.01
 _THINNEST = 0.15  # the coarse map's least spread, over its greatest
@@ -75,12 +77,14 @@ def _samples_loss(graph: Graph, method: Method, cost: Floats, workers: Workers) 
         pure = DebiasedTransportTerm(affinities, graph.cells.starts, cost, method.dims, workers)
         return Loss(None, 0, pure, method.transport_weight)
     kl = KLTerm(affinities, method.dims, workers, method.balance_map)
-    ties = Ties(graph.nearest, affinities) if method.has_ties else None
+    near: tuple[Ties | LocalShape, ...] = ()
+    if method.has_ties:
+        near = Ties(graph.nearest, affinities), LocalShape(graph.nearest, method.dims)
     forces = None
     if weight := max(method.transport_weight, method.distance_weight):
         shares = method.transport_weight / weight, method.distance_weight / weight
         forces = CellForces(graph, cost, shares, method.dims, workers)
-    return Loss(kl, method.kl_weight, forces, weight, ties)
+    return Loss(kl, method.kl_weight, forces, weight, near)
 
 
 def _groups_loss(
@@ -130,13 +134,17 @@ def _coarse_map(
     affinities = membership(group_sizes).T.tocsr() @ to_groups
     affinities *= len(group_sizes) / n
 
-    cells = cell_positions(graph.cell_squared, sizes, method.dims)
+    cells = cell_positions(graph.cell_squared, sizes, 2 * method.dims)
+    cells, spare = np.hsplit(cells, 2)
+    if method.is_geodesic:
+        # Separate sheets have their widths on separate axes. One that starts as a line may twist.
+        cells = cells + spare[:, ::-1] / 2
     y = _smoothed(np.repeat(cells, groups_in_cell, axis=0), affinities, affinities, affinities)
     y = _shaken(y, _START_SCALE, rng)
 
     last = max(method.early_exaggeration, method.exaggeration)
     # Larger data has more links to a cluster, and needs a stronger pull before any of it moves.
-    exaggeration = np.geomspace(max(np.sqrt(n) / 4, last), last, 300)
+    exaggeration = np.geomspace(max(np.sqrt(n) / 4, _FIRST_EXAGGERATION, last), last, 300)
     schedule = Schedule(exaggeration, np.sqrt(exaggeration), momentum=0.85, rate=1)
     loss = _groups_loss(method, affinities, np.append(0, np.cumsum(groups_in_cell)), cost, workers)
     for record in descend(y, loss, schedule):

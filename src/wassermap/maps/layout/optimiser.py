@@ -10,6 +10,7 @@ from wassermap.arrays import Floats
 from wassermap.maps.layout.cell_forces import CellForces
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.kl import KLTerm
+from wassermap.maps.layout.local_shape import LocalShape
 from wassermap.maps.layout.ties import Ties
 from wassermap.maps.layout.transport_term import TransportTerm
 from wassermap.runtime.compiler import kernel
@@ -21,21 +22,24 @@ _LONGEST_MOVE = 5.0
 
 @dataclass(frozen=True)
 class Loss:
-    """KL with its ties, and the terms that order the map at large. One of weight zero is None."""
+    """KL, the forces that order the map at large, and those that mend it nearby.
+
+    A term of weight zero is None.
+    """
 
     kl: KLTerm | GaussianKLTerm | None
     kl_weight: float
-    transport: TransportTerm | CellForces | None
-    transport_weight: float
-    ties: Ties | None = None
+    far: TransportTerm | CellForces | None
+    far_weight: float
+    near: tuple[Ties | LocalShape, ...] = ()
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Per step, the factors on KL's attraction and on the transport term."""
+    """Per step, the factors on KL's attraction and on the far forces."""
 
     exaggeration: Floats
-    transport_boost: Floats
+    far_boost: Floats
     momentum: float
     rate: float
 
@@ -56,10 +60,10 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
     velocity = np.zeros_like(y)
     gains = np.ones_like(y)
     # Only the weights' ratio should matter, and the default weights are the unit.
-    unit = max(loss.kl_weight, loss.transport_weight / 2)
-    kl_gradient = transport_gradient = np.zeros_like(y)
+    unit = max(loss.kl_weight, loss.far_weight / 2)
+    kl_gradient = far_gradient = np.zeros_like(y)
     kl = transport = np.nan
-    interval = loss.transport.interval if loss.transport else 1
+    interval = loss.far.interval if loss.far else 1
     steps = len(schedule.exaggeration)
     for step in range(steps + 1):
         finished = step == steps
@@ -67,14 +71,14 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
         exaggeration = 1.0 if finished else float(schedule.exaggeration[step])
         if loss.kl:
             kl_gradient, kl = loss.kl.evaluate(y, exaggeration, recorded)
-        if loss.ties and not finished:
-            loss.ties.add_gradient(step, y, exaggeration, kl_gradient)
-        if loss.transport and (finished or step % interval == 0):
+        for term in () if finished else loss.near:
+            term.add_gradient(step, steps, y, exaggeration, kl_gradient)
+        if loss.far and (finished or step % interval == 0):
             # A force that is held for some steps lags, and would set whole clusters swinging.
             # So it is taken where the map is heading.
             ahead = y if finished else y + (interval - 1) * velocity
             sinkhorn_steps = _FIRST_SINKHORN_STEPS if step == 0 else 1
-            transport_gradient, transport = loss.transport.evaluate(ahead, sinkhorn_steps, recorded)
+            far_gradient, transport = loss.far.evaluate(ahead, sinkhorn_steps, recorded)
         if recorded:
             yield LossRecord(step, kl, transport)
         if not finished:
@@ -82,21 +86,21 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
             _move(
                 y.ravel(), velocity.ravel(), gains.ravel(), np.float32(schedule.momentum),
                 kl_gradient.ravel(), np.float32(rate * loss.kl_weight),
-                transport_gradient.ravel(),
-                np.float32(rate * loss.transport_weight * schedule.transport_boost[step]),
+                far_gradient.ravel(),
+                np.float32(rate * loss.far_weight * schedule.far_boost[step]),
             )  # fmt: skip
 
 
 @kernel
 def _move(
     y: Floats, velocity: Floats, gains: Floats, momentum: float,
-    kl_gradient: Floats, kl_rate: float, transport_gradient: Floats, transport_rate: float,
+    kl_gradient: Floats, kl_rate: float, far_gradient: Floats, far_rate: float,
 ) -> None:  # fmt: skip
     """A gain grows while its coordinate keeps going downhill, and shrinks when it overshoots."""
     longest = np.float32(_LONGEST_MOVE)
     least_gain = np.float32(0.01)
     for i in range(len(y)):
-        gradient = kl_rate * kl_gradient[i] + transport_rate * transport_gradient[i]
+        gradient = kl_rate * kl_gradient[i] + far_rate * far_gradient[i]
         downhill = gradient * velocity[i] < 0
         gain = (
             gains[i] + np.float32(0.2) if downhill else max(gains[i] * np.float32(0.9), least_gain)

@@ -14,36 +14,50 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.layout.transport_term import holding_steps
+from wassermap.maps.neighbours.brute_force import Neighbours
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import Depth, depth_of
 
 _SLACK = 1.5  # links up to this long are whole. A tie's pull rises from here to twice as far
 _PULL = 0.5  # a quarter of the most that a sample's neighbours can hold against
+_ENDING = 0.8  # of the descent
+_HOPELESS = 5  # the length of a tie that will not close any more
 _STRAY_SAMPLES = 8  # a piece of no more is tied back whatever it shares
 
 
 class Ties:
-    """The minimum spanning forest of the data's `nearest` neighbours, by length in the map."""
+    """The minimum spanning forest of the data's nearest neighbours, by length in the map."""
 
-    def __init__(self, nearest: Ints, affinities: sparse.csr_array) -> None:
+    def __init__(self, neighbours: Neighbours, affinities: sparse.csr_array) -> None:
         self._graph = affinities.indptr, affinities.indices
-        self._nearest = nearest
+        self._nearest = nearest = np.ascontiguousarray(neighbours.index)
         # In small data any two neighbourhoods overlap, so sharing says less.
         self._least_shared = float(np.clip(8 * affinities.nnz / len(nearest) ** 2, 0.4, 0.8))
         self._interval = 4 * holding_steps(len(nearest))
         self._links = np.empty(0, np.int64)  # flat positions in `nearest`
 
-    def add_gradient(self, step: int, y: Floats, exaggeration: float, gradient: Floats) -> None:
-        depth = depth_of(y.shape[1])
+    def add_gradient(
+        self, step: int, steps: int, y: Floats, exaggeration: float, gradient: Floats
+    ) -> None:
         if step % self._interval == 0:
-            piece = np.arange(len(y), dtype=np.int32)
-            links = np.empty(self._nearest.size, np.int64)
-            squared = np.empty(self._nearest.size, np.float32)
-            count = _find_long_links(y, self._nearest, piece, links, squared, depth)
-            links = links[np.argsort(squared[:count], kind="stable")]
-            count = _keep_joining(self._nearest, *self._graph, self._least_shared, piece, links)
-            self._links = links[:count]
-        _pull(y, self._nearest, self._links, _PULL * exaggeration, gradient, depth)
+            self._renew(y, is_ending=step >= _ENDING * steps)
+        _pull(y, self._nearest, self._links, _PULL * exaggeration, gradient, depth_of(y.shape[1]))
+
+    def _renew(self, y: Floats, is_ending: bool) -> None:
+        """The ending leaves nobody in a gap: long ties let go, and those that closed stay."""
+        piece = np.arange(len(y), dtype=np.int32)
+        links = np.empty(self._nearest.size, np.int64)
+        squared = np.empty(self._nearest.size, np.float32)
+        count = _find_long_links(y, self._nearest, piece, links, squared, depth_of(y.shape[1]))
+        links = links[np.argsort(squared[:count], kind="stable")]
+        hopeful = int(np.sum(squared[:count] < _HOPELESS**2)) if is_ending else count
+        count = _keep_joining(
+            self._nearest, *self._graph, self._least_shared, hopeful, piece, links
+        )
+        former, self._links = self._links, links[:count]
+        if is_ending:
+            gaps = y[former // self._nearest.shape[1]] - y[self._nearest.flat[former]]
+            self._links = np.union1d(self._links, former[np.linalg.norm(gaps, axis=1) < _HOPELESS])
 
 
 @inlined
@@ -100,21 +114,27 @@ def _find_long_links(
 
 @kernel
 def _keep_joining(
-    nearest: Ints, starts: Ints, columns: Ints, least_shared: float, piece: Ints, links: Ints
-) -> int:
-    """Kruskal's step: move to the front the links that join two pieces. Returns how many."""
+    nearest: Ints, starts: Ints, columns: Ints, least_shared: float, hopeful: int, piece: Ints,
+    links: Ints,
+) -> int:  # fmt: skip
+    """Kruskal's step: move to the front the links that join two pieces. Returns how many.
+
+    Past the first `hopeful` links, only strays are tied.
+    """
     sizes = np.zeros(len(piece), np.int32)
     marks = np.full(len(piece), -1, np.int32)
     for i in range(len(piece)):
         sizes[_root(piece, i)] += 1
     kept = 0
-    for link in links:
+    for at, link in enumerate(links):
         i, rank = divmod(link, nearest.shape[1])
         j = np.int64(nearest[i, rank])
         own, other = _root(piece, i), _root(piece, j)
         if own == other:
             continue
-        if sizes[own] <= _STRAY_SAMPLES or _jaccard(starts, columns, i, j, marks) > least_shared:
+        if sizes[own] <= _STRAY_SAMPLES or (
+            at < hopeful and _jaccard(starts, columns, i, j, marks) > least_shared
+        ):
             _join(piece, own, other)
             sizes[min(own, other)] = sizes[own] + sizes[other]
             links[kept] = link

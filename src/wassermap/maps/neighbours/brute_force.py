@@ -40,6 +40,12 @@ class Neighbours:
     def squared(self) -> Floats:
         return self.entries.view(np.float32)[:, ::-2]
 
+    def first(self, k: int) -> "Neighbours":
+        """Each query's k nearest, or all that it has."""
+        fewer = Neighbours(0, 0)
+        fewer.entries = self.entries[:, -k:].copy()
+        return fewer
+
 
 def nearest(
     queries: Searched, points: Searched, k: int, workers: Workers, own: Ints | None = None

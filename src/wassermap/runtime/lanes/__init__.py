@@ -24,6 +24,7 @@ from wassermap.runtime.lanes.arithmetic import (
     log,
     maximum,
     minimum,
+    sqrt,
     total,
     where_less,
 )
@@ -43,6 +44,6 @@ from wassermap.runtime.lanes.memory import (
 __all__ = [
     "LANES", "Depth", "Vector", "busy_depth", "depth_of", "dot", "entries", "exp", "first_lane",
     "full", "full_like", "gather", "greatest", "is_less", "lane_numbers", "lanes_at_most", "least",
-    "load", "load_some", "log", "maximum", "minimum", "padded", "point", "store", "store_sum",
-    "total", "where_less",
+    "load", "load_some", "log", "maximum", "minimum", "padded", "point", "sqrt", "store",
+    "store_sum", "total", "where_less",
 ]  # fmt: skip

@@ -78,6 +78,13 @@ def dot(call: Call) -> Any:
     return [reduce(partial(call.builder.fadd, flags=_FLAGS), products)]
 
 
+@primitive(lambda value: value)
+def sqrt(call: Call) -> Any:
+    """`sqrt(value)`: the square root in each lane."""
+    name = f"llvm.sqrt.v{LANES}f{call.result.element.bitwidth}"
+    return [call.intrinsic(name, x.type, x) for x in call.vectors(0)]
+
+
 def _fold_all(call: Call, combine: Any) -> Any:
     return call.fold(reduce(combine, call.vectors(0)), combine)
 
