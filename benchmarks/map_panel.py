@@ -12,22 +12,15 @@ import numpy as np
 from harness import header, row
 from map_scores import glob, recall, stray, tear
 from map_sets import KEPT_ASIDE, TUNED_ON
+from maps import open_tsne, umap
 
 import wassermap as wm
 
 SEEDS = range(5)
 
 
-def open_tsne(x, seed):
-    from openTSNE import TSNE
-
-    return TSNE(n_jobs=-1, random_state=seed).fit(x)
 
 
-def umap(x, seed):
-    from umap import UMAP
-
-    return UMAP(compatibility_layout=False).fit_transform(x)  # a seed would stop its threads
 
 
 def pacmap(x, seed):
@@ -42,7 +35,12 @@ def dreams(x, seed):
     return DREAMS(approx="qd").fit_transform(x)
 
 
-PEERS = {"openTSNE": open_tsne, "umap-learn": umap, "PaCMAP": pacmap, "DREAMS": dreams}
+PEERS = {
+    "openTSNE": lambda x, seed: open_tsne(x, seed=seed),
+    "umap-learn": lambda x, seed: umap(x),
+    "PaCMAP": pacmap,
+    "DREAMS": dreams,
+}
 OURS = {
     name: lambda x, seed, name=name: getattr(wm, name)(random_state=seed).fit_transform(x)
     for name in ("WtSNE", "WMap", "TSNE")

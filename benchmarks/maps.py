@@ -44,11 +44,11 @@ def our_tsne(x):
     return wm.TSNE().fit_transform(x)
 
 
-def open_tsne(x, dims=2):
+def open_tsne(x, dims=2, seed=0):
     from openTSNE import TSNE
 
     repulsion = "auto" if dims == 2 else "bh"  # its mesh stops at two dimensions
-    return TSNE(dims, negative_gradient_method=repulsion, n_jobs=-1, random_state=0).fit(x)
+    return TSNE(dims, negative_gradient_method=repulsion, n_jobs=-1, random_state=seed).fit(x)
 
 
 def manifolds(x, **options):

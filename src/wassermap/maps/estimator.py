@@ -72,19 +72,20 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             else:
                 graph = build_graph(points, method, workers)
                 cells = graph.cells
-                points = points.take(cells.order)
-                place = np.argsort(cells.order)[place]
+                unsorted = np.argsort(cells.order)
 
                 def should_stop(record: LossRecord, y: Floats) -> bool:
                     records.append(record)
-                    return bool(self.callback and self.callback(record.step, _for_user(y[place])))
+                    shown = self.callback
+                    return bool(shown and shown(record.step, _for_user(y[unsorted[place]])))
 
                 start = None if start is None else start[kept[cells.order]]
                 positions = lay_out(graph, method, start, workers, rng, report, should_stop)
+                positions = positions[unsorted]
 
         validate_data(self, X, skip_check_array=True)
         self._metric = metric
-        self._landmarks = Landmarks(points, cells, positions, method.perplexity, workers)
+        self._landmarks = Landmarks(points, cells, positions, method.perplexity)
         self._n_features_out = method.dims
         self.embedding_ = _for_user(positions[place])
         self.n_iter_ = records[-1].step if records else 0

@@ -18,7 +18,7 @@ WORKERS = Workers()
 def recall(x, k=60):
     rng = np.random.default_rng(0)
     points = fit_metric("euclidean", x).points(x, WORKERS)
-    sketch = sketch_of(points, rng)
+    sketch = sketch_of(points, Workers(), rng)
     order = find_cells(sketch, WORKERS, rng).order
     found = neighbour_graph(points.take(order), sketch[order], k, WORKERS, rng).index[::20]
     assert all(len(set(row)) == k for row in found)

@@ -98,7 +98,7 @@ class MapSpace:
         points = metric.points(self.landmarks, workers)
         cells = one_cell_each(len(self.landmarks))
         positions = np.ascontiguousarray(self.positions, np.float32)
-        fitted = Landmarks(points, cells, positions, _PERPLEXITY, workers)
+        fitted = Landmarks(points, cells, positions, _PERPLEXITY)
         queries = metric.points(self.spectrum.transform(features), workers)
         return fitted.place(queries, workers) @ self.whitening
 

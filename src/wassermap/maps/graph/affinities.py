@@ -40,12 +40,51 @@ def conditional_affinities(squared: Floats, perplexity: float, workers: Workers)
 
 def joint_affinities(found: Neighbours, perplexity: float, workers: Workers) -> sparse.csr_array:
     """The symmetric affinities P, of total mass n."""
-    halves = conditional_affinities(found.squared, perplexity, workers)
-    halves /= 2
-    n, k = halves.shape
-    starts = np.arange(0, n * k + 1, k, dtype=np.int32)
-    one_way = sparse.csr_array((halves.ravel(), found.index.ravel(), starts), (n, n))
-    return one_way + one_way.T
+    p = conditional_affinities(found.squared, perplexity, workers)
+    index = np.ascontiguousarray(found.index)
+    n, k = index.shape
+    sums = np.empty_like(p)
+    is_one_way = np.empty((n, k), bool)
+    workers.over(n, 4096, _add_mutual, index, p, sums, is_one_way)
+    counts = k + np.bincount(index[is_one_way], minlength=n)
+    starts = np.append(0, np.cumsum(counts)).astype(np.int32)
+    columns = np.empty(starts[-1], np.int32)
+    values = np.empty(starts[-1], np.float32)
+    _mirror_one_way(index, sums, is_one_way, starts, columns, values)
+    return sparse.csr_array((values, columns, starts), (n, n))
+
+
+@kernel
+def _add_mutual(
+    start: int, stop: int, index: Ints, p: Floats, sums: Floats, is_one_way: Ints
+) -> None:
+    """(p_ij + p_ji) / 2 on each listed link. SciPy's sum takes four times as long."""
+    for i in range(start, stop):
+        own = np.int32(i)
+        for rank in range(index.shape[1]):
+            j = np.uint32(index[i, rank])
+            back = np.float32(0)
+            for other in range(index.shape[1]):
+                back += np.float32(index[j, other] == own) * p[j, other]
+            sums[i, rank] = (p[i, rank] + back) / 2
+            is_one_way[i, rank] = back == 0
+
+
+@kernel
+def _mirror_one_way(
+    index: Ints, sums: Floats, is_one_way: Ints, starts: Ints, columns: Ints, values: Floats
+) -> None:
+    n, k = index.shape
+    ends = starts[:-1] + k
+    for i in range(n):
+        for rank in range(k):
+            j = index[i, rank]
+            columns[starts[i] + rank] = j
+            values[starts[i] + rank] = sums[i, rank]
+            if is_one_way[i, rank]:
+                columns[ends[j]] = i
+                values[ends[j]] = sums[i, rank]
+                ends[j] += 1
 
 
 @kernel

@@ -63,14 +63,15 @@ def build_graph(points: Points, method: Method, workers: Workers) -> Graph:
         sketch = None
         squared = squared_distances(points, points, workers).astype(np.float64)
     else:
-        sketch = sketch_of(points, rng)
+        sketch = sketch_of(points, workers, rng)
         cells = find_cells(sketch, workers, rng)
         points = points.take(cells.order)
-        sketch = points.values if isinstance(points, Dense) else sketch[cells.order]
+        sketch = sketch[cells.order]
         if isinstance(points, Histograms):
             squared = distances_by_medoids(points, cells.starts, workers)
         else:
-            squared = cell_distances(sketch, cells.starts, workers)
+            vectors = points.values if isinstance(points, Dense) else sketch
+            squared = cell_distances(vectors, cells.starts, workers)
     first_k = min(FLOW_NEIGHBOURS, n - 1) if method.has_flow else k
     found = neighbour_graph(points, sketch, first_k, workers, rng)
     if method.is_geodesic:

@@ -16,7 +16,7 @@ from wassermap.runtime.compiler import kernel
 from wassermap.runtime.process import single_blas_thread
 from wassermap.runtime.threads import Workers
 
-_MOST_ROWS = 4096  # of the transport term; a cell's mean force needs no more
+_MOST_ROWS = 2048  # of the transport term; a cell's mean force needs no more
 CELLS_PER_SAMPLE = 12  # in the transport term; more would cost time and improve no score
 _DIFFUSION_STEPS = 2
 

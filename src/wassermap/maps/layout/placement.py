@@ -12,12 +12,11 @@ from wassermap.maps.metrics.points import (
     Dense,
     Points,
     Precomputed,
-    all_rows,
     new_tile,
     squared_distances,
 )
 from wassermap.maps.neighbours.brute_force import Neighbours, nearest, nearest_others, offer
-from wassermap.maps.neighbours.cells import Cells
+from wassermap.maps.neighbours.cells import CELLS, Cells
 from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
 from wassermap.maps.neighbours.rescoring import nearest_histograms
 from wassermap.runtime.compiler import kernel
@@ -31,11 +30,9 @@ _RECALL = 0.99
 
 
 class Landmarks:
-    """The fitted points, sorted by cell, and their positions."""
+    """The fitted points, their cells, and their positions."""
 
-    def __init__(
-        self, points: Points, cells: Cells, positions: Floats, perplexity: float, workers: Workers
-    ) -> None:
+    def __init__(self, points: Points, cells: Cells, positions: Floats, perplexity: float) -> None:
         self._tied: dict[bytes, int] = {}  # fitted rows that are at zero from others, by digest
         if isinstance(points, Precomputed):  # new samples bring their own distances
             for place, i in enumerate(points.rows):
@@ -47,14 +44,21 @@ class Landmarks:
         self._positions = positions
         self._perplexity = perplexity
         self._k = neighbour_count(perplexity, points.size)
-        self._index = None
-        if isinstance(points, Dense) and points.size > EXACT_UP_TO and cells.seeds is not None:
-            self._index = _CellIndex(points, Dense(cells.seeds), cells.starts, self._k, workers)
+        self._cells = cells
+        self._index: _CellIndex | None = None
+
+    def _neighbours(self, queries: Points, workers: Workers) -> Neighbours:
+        points: Any = self._points
+        if isinstance(queries, Histograms):
+            return nearest_histograms(queries, points, self._k, workers)
+        has_cells = len(self._cells.starts) - 1 <= CELLS
+        if isinstance(points, Dense) and points.size > EXACT_UP_TO and has_cells:
+            self._index = self._index or _CellIndex(points, self._cells, self._k, workers)
+            return self._index.nearest(queries, points, self._k, workers)
+        return nearest(queries, points, self._k, workers)
 
     def place(self, queries: Points, workers: Workers) -> Floats:
-        search: Any = self._index.nearest if self._index else nearest
-        search = nearest_histograms if isinstance(queries, Histograms) else search
-        found = search(queries, self._points, self._k, workers)
+        found = self._neighbours(queries, workers)
         y = self._positions[found.index[:, 0]]
         if self._k > 1:
             new = found.squared[:, 0] > _SAME * found.squared[:, 1]
@@ -79,13 +83,15 @@ class _CellIndex:
     Tiles share no candidates here, so a query's answer does not depend on its batch.
     """
 
-    def __init__(self, points: Dense, seeds: Dense, starts: Ints, k: int, workers: Workers) -> None:
-        self._seeds = seeds
-        self._starts = starts
-        checked = np.arange(_CHECKED_QUERIES) * points.size // _CHECKED_QUERIES
+    def __init__(self, points: Dense, cells: Cells, k: int, workers: Workers) -> None:
+        order, starts = cells
+        self._members = np.split(order.astype(np.int32), starts[1:-1])
+        centres = Dense(np.array([points.values[rows].mean(axis=0) for rows in self._members]))
+        self._centres = centres
+        checked = order[np.arange(_CHECKED_QUERIES) * points.size // _CHECKED_QUERIES]
         neighbours = nearest_others(points, checked, min(k, points.size - 1), workers).index
-        their_cells = np.searchsorted(starts, neighbours, "right") - 1
-        cell_ranks = squared_distances(points.take(checked), seeds, workers).argsort().argsort()
+        their_cells = np.searchsorted(starts, np.argsort(order)[neighbours], "right") - 1
+        cell_ranks = squared_distances(points.take(checked), centres, workers).argsort().argsort()
         needed = np.quantile(np.take_along_axis(cell_ranks, their_cells, axis=1), _RECALL)
         to_fill_a_list = np.searchsorted(np.cumsum(np.sort(np.diff(starts))), k)
         self._probes = 1 + int(max(needed, to_fill_a_list))
@@ -93,8 +99,8 @@ class _CellIndex:
     def nearest(self, queries: Points, points: Points, k: int, workers: Workers) -> Neighbours:
         found = Neighbours(queries.size, k)
         none = np.full(queries.size, -1, np.int32)
-        probed = nearest(queries, self._seeds, self._probes, workers).index.astype(np.int16)
-        members = np.split(all_rows(points), self._starts[1:-1])
+        probed = nearest(queries, self._centres, self._probes, workers).index.astype(np.int16)
+        members = self._members
 
         def search(start: int, stop: int) -> None:
             tile = new_tile(queries)

@@ -32,6 +32,7 @@ class Ties:
         self._graph = affinities.indptr, affinities.indices
         self._nearest = nearest = np.ascontiguousarray(neighbours.index)
         # In small data any two neighbourhoods overlap, so sharing says less.
+        self._shared = np.full(nearest.size, -1, np.float32)  # of each link, once it is asked for
         self._least_shared = float(np.clip(8 * affinities.nnz / len(nearest) ** 2, 0.4, 0.8))
         self._interval = 4 * holding_steps(len(nearest))
         self._links = np.empty(0, np.int64)  # flat positions in `nearest`
@@ -52,7 +53,7 @@ class Ties:
         links = links[np.argsort(squared[:count], kind="stable")]
         hopeful = int(np.sum(squared[:count] < _HOPELESS**2)) if is_ending else count
         count = _keep_joining(
-            self._nearest, *self._graph, self._least_shared, hopeful, piece, links
+            self._nearest, *self._graph, self._shared, self._least_shared, hopeful, piece, links
         )
         former, self._links = self._links, links[:count]
         if is_ending:
@@ -114,8 +115,8 @@ def _find_long_links(
 
 @kernel
 def _keep_joining(
-    nearest: Ints, starts: Ints, columns: Ints, least_shared: float, hopeful: int, piece: Ints,
-    links: Ints,
+    nearest: Ints, starts: Ints, columns: Ints, shared: Floats, least_shared: float, hopeful: int,
+    piece: Ints, links: Ints,
 ) -> int:  # fmt: skip
     """Kruskal's step: move to the front the links that join two pieces. Returns how many.
 
@@ -132,9 +133,9 @@ def _keep_joining(
         own, other = _root(piece, i), _root(piece, j)
         if own == other:
             continue
-        if sizes[own] <= _STRAY_SAMPLES or (
-            at < hopeful and _jaccard(starts, columns, i, j, marks) > least_shared
-        ):
+        if shared[link] < 0:
+            shared[link] = _jaccard(starts, columns, i, j, marks)
+        if sizes[own] <= _STRAY_SAMPLES or (at < hopeful and shared[link] > least_shared):
             _join(piece, own, other)
             sizes[min(own, other)] = sizes[own] + sizes[other]
             links[kept] = link

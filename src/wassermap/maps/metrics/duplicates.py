@@ -16,6 +16,8 @@ def first_equal(points: Points) -> Ints:
     """For each point, the first one that equals it."""
     if isinstance(points, Precomputed):
         return _first_equal_row(points.values)
+    first = np.arange(points.size)
+    suspects = first
     keys: Iterable[bytes]
     rows: Any = points.matrix if isinstance(points, Sparse) else points.values
     if sparse.issparse(rows):
@@ -23,9 +25,14 @@ def first_equal(points: Points) -> Ints:
         spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
         keys = (rows.indices[at].tobytes() + values[at].tobytes() for at in spans)
     else:
-        keys = (row.tobytes() for row in rows)
+        # A checksum clears most rows at once.
+        sums = rows.view(np.uint32).sum(axis=1, dtype=np.uint32)
+        _, group, counts = np.unique(sums, return_inverse=True, return_counts=True)
+        suspects = np.flatnonzero(counts[group] > 1)
+        keys = (rows[i].tobytes() for i in suspects)
     seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+    first[suspects] = [seen.setdefault(*pair) for pair in zip(keys, suspects.tolist(), strict=True)]
+    return first
 
 
 def _first_equal_row(table: Floats) -> Ints:

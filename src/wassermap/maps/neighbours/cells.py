@@ -22,15 +22,14 @@ _LLOYD_STEPS = 4
 
 
 class Cells(NamedTuple):
-    """Cell b holds the samples `order[starts[b] : starts[b + 1]]`, those nearest to its seed."""
+    """Cell b holds the samples `order[starts[b] : starts[b + 1]]`."""
 
     order: Ints
     starts: Ints
-    seeds: Floats | None  # None with one cell per sample
 
 
 def one_cell_each(n: int) -> Cells:
-    return Cells(np.arange(n), np.arange(n + 1), None)
+    return Cells(np.arange(n), np.arange(n + 1))
 
 
 def find_cells(sketch: Floats, workers: Workers, rng: np.random.Generator) -> Cells:
@@ -39,7 +38,7 @@ def find_cells(sketch: Floats, workers: Workers, rng: np.random.Generator) -> Ce
     training = sketch[np.sort(rng.permutation(n)[:_TRAINING_SAMPLES])]
     order = rng.permutation(len(training))
     _halve(0, 1, training, np.array([0, len(order)]), max(len(order) // CELLS, 1), order)
-    cells = Cells(order, np.arange(CELLS + 1) * len(order) // CELLS, None)
+    cells = Cells(order, np.arange(CELLS + 1) * len(order) // CELLS)
     for step in range(_LLOYD_STEPS):
         centres = run_means(training[cells.order], cells.starts)
         cells = _assign(training if step < _LLOYD_STEPS - 1 else sketch, centres, workers)
@@ -78,10 +77,7 @@ def distances_by_medoids(points: Histograms, starts: Ints, workers: Workers) -> 
 def _assign(vectors: Floats, centres: Floats, workers: Workers) -> Cells:
     cell = nearest(Dense(vectors), Dense(centres), 1, workers).index[:, 0].astype(np.int16)
     sizes = np.bincount(cell)
-    used = np.flatnonzero(sizes)
-    return Cells(
-        np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[used])), centres[used]
-    )
+    return Cells(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[sizes > 0])))
 
 
 @kernel

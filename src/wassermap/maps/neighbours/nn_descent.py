@@ -2,8 +2,8 @@
 
 Samples arrive sorted so that each run of sixteen, a tile, lies close together. A tile's queries
 share their candidates, and each candidate is scored against all sixteen at once. The first
-candidates are the members of nearby tiles. Later ones are the neighbours' neighbours, until a
-sample of exact queries shows that the recall is high enough.
+candidates are the members of nearby tiles, or for wide rows the neighbours in their sketch. Later
+ones are the neighbours' neighbours, until a sample of exact queries shows a high enough recall.
 """
 
 from collections.abc import Callable
@@ -42,6 +42,7 @@ _TARGET_RECALL = 0.965  # 0.95, and room for the error of the estimate
 _CHECKED_QUERIES = 384
 _NEAR_TILES = 96
 _BREADTHS = (10, 15, 22, 32, 45, 60)  # links followed from each neighbour, by round
+_SKETCH_BREADTH = 7
 _EXACT_BELOW_RECALL = 0.6  # after a round...
 _AFFORDABLE = 500_000  # ...if there are no more samples than this
 
@@ -74,13 +75,22 @@ def neighbour_graph(
         workers.over(n, LANES * max(n // 4096, 32), search)
         return float(np.mean(found.squared[checked] <= true_reach))
 
-    recall = each_tile(_offer_tiles, _near_tiles(sketch, max(_NEAR_TILES, k // 2), workers, rng))
+    def follow_links(breadth: int) -> float:
+        links = np.empty((n, 2 * min(breadth, k)), np.int32)
+        _fill_links(found.entries, links)
+        return each_tile(_offer_links, links)
+
+    if isinstance(form, Dense) and sketch.shape[1] < form.values.shape[1]:
+        # The sketch's own neighbours are far fewer candidates than the near tiles' members.
+        found.index[:] = neighbour_graph(Dense(sketch), sketch, k, workers, rng).index
+        recall = follow_links(_SKETCH_BREADTH)
+    else:
+        near_tiles = _near_tiles(sketch, max(_NEAR_TILES, k // 2), workers, rng)
+        recall = each_tile(_offer_tiles, near_tiles)
     for breadth in _BREADTHS:
         if recall >= _TARGET_RECALL:
             break
-        links = np.empty((n, 2 * min(breadth, k)), np.int32)
-        _fill_links(found.entries, links)
-        recall = each_tile(_offer_links, links)
+        recall = follow_links(breadth)
         if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE:
             # Data like noise: the rounds still needed would cost more than all pairs do.
             return nearest(points, points, k, workers, rows)
@@ -175,7 +185,7 @@ def neighbours_of_all(
     if points.size <= EXACT_UP_TO:
         found = neighbour_graph(points, None, k, workers, rng)
         return found.index, found.squared
-    sketch = sketch_of(points, rng)
+    sketch = sketch_of(points, workers, rng)
     order = find_cells(sketch, workers, rng).order.astype(np.int32)
     found = neighbour_graph(points.take(order), sketch[order], k, workers, rng)
     place = np.argsort(order)

@@ -1,5 +1,7 @@
 """A sketch of any form of points, as vectors."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -8,32 +10,40 @@ from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import Dense, Points, Precomputed, Sparse
 from wassermap.maps.pca import landmark_scaling, principal_axes
 from wassermap.runtime.process import single_blas_thread
+from wassermap.runtime.threads import Workers
 
 _SKETCH_WIDTH = 64
 _LANDMARKS = 512
+_WIDE, _TRAINING = 256, 8000  # dense rows up to either size are their own sketch
 
 
-def sketch_of(points: Points, rng: np.random.Generator) -> Floats:
-    """Dense vectors whose distances resemble the points'. They set cells, never neighbours."""
-    if isinstance(points, Dense):
-        return points.values
+def sketch_of(points: Points, workers: Workers, rng: np.random.Generator) -> Floats:
+    """Dense vectors whose distances resemble the points'. They only guide the search."""
     if isinstance(points, Histograms):
         return points.proxy
+    if isinstance(points, Dense) and (points.size <= _TRAINING or points.values.shape[1] <= _WIDE):
+        return points.values
     with single_blas_thread():
-        project = _leading_components if isinstance(points, Sparse) else _landmark_coordinates
-        return np.ascontiguousarray(project(points, rng), np.float32)  # type: ignore[arg-type]
+        if isinstance(points, Precomputed):
+            return np.ascontiguousarray(_landmark_coordinates(points, rng), np.float32)
+        if isinstance(points, Sparse):
+            used, columns = np.unique(points.columns, return_inverse=True)
+            shape = points.size, len(used)
+            rows = sparse.csr_array((points.values, columns, points.starts), shape)
+            return np.ascontiguousarray(rows @ _leading_axes(rows, 3, rng), np.float32)
+        axes = _leading_axes(points.values[rng.permutation(points.size)[: _TRAINING // 4]], 1, rng)
+    blocks = np.array_split(points.values, points.size // 2048)
+    return np.vstack(workers.map(single_blas_thread()(lambda rows: rows @ axes), blocks))
 
 
-def _leading_components(points: Sparse, rng: np.random.Generator) -> Floats:
-    used, columns = np.unique(points.columns, return_inverse=True)
-    rows = sparse.csr_array((points.values, columns, points.starts), (points.size, len(used)))
-    # Long rows are shortened to find the axes, or one outlier would drown all others in float32.
-    lengths = np.sqrt(rows.power(2).sum(axis=1))
+def _leading_axes(rows: Any, power_steps: int, rng: np.random.Generator) -> Floats:
+    # Long rows are shortened, or one outlier would drown all others in float32.
+    lengths = np.sqrt((rows * rows).sum(axis=1))
     longest = 4 * np.quantile(lengths[lengths > 0], 0.75)
     tamed = sparse.diags_array(longest / np.maximum(lengths, longest)) @ rows
     width = min(_SKETCH_WIDTH, *rows.shape)
     seed = int(rng.integers(2**31))
-    return rows @ principal_axes(tamed, width, power_steps=3, seed=seed)[1].T
+    return principal_axes(tamed, width, power_steps=power_steps, seed=seed)[1].T.astype(np.float32)
 
 
 def _landmark_coordinates(points: Precomputed, rng: np.random.Generator) -> Floats:
