@@ -1,4 +1,4 @@
-"""The pictures of twelve sets at five seeds, beside the peers: the worst figures, and every map.
+"""The pictures of sixteen sets at five seeds, beside the peers: the worst figures, and every map.
 
 Each seed also shuffles the rows, since for most methods the seed alone changes little.
 """
@@ -17,10 +17,6 @@ from maps import open_tsne, umap
 import wassermap as wm
 
 SEEDS = range(5)
-
-
-
-
 
 
 def pacmap(x, seed):

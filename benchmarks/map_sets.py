@@ -1,4 +1,4 @@
-"""Twelve kinds of data for maps. Each function takes the data folder, and gives rows and labels."""
+"""Sixteen kinds of data for maps. Each function takes the data folder and gives rows and labels."""
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,16 @@ def soil(data):
 
 def cassava(data):
     return _spectra(data, "cassava")
+
+
+def tablets(data):
+    return _spectra(data, "tablets")
+
+
+def pixels(data):
+    """Other digits than `digits` has, without PCA."""
+    x, labels = _images(data, "mnist", 15_000)
+    return x[5000:], labels[5000:]
 
 
 def noise(data=None, seed=1):
@@ -99,5 +109,27 @@ def counts(data=None, seed=1, n=2000):
     return PCA(30, random_state=0).fit_transform(x), labels
 
 
-TUNED_ON = digits, caltech, soil, noise, cube, tree, families, counts
-KEPT_ASIDE = cassava, bush, loop, unequal
+def saddle(data=None, seed=1):
+    """A curved sheet with a hole, of uneven density, in 12 dimensions."""
+    rng = np.random.default_rng(seed)
+    u, v = (2 * rng.beta(2, 1.5, (2, 4500)) - 1) * [[1.5], [1]]
+    x = np.column_stack([u, v, (u * u - v * v) / 3, np.sin(2 * u) / 4])[u * u + v * v > 0.06]
+    axes = np.linalg.qr(rng.normal(size=(12, 4)))[0]
+    return x @ axes.T + 0.003 * rng.normal(size=(len(x), 12)), (x[:, :2] > 0) @ [1, 2]
+
+
+def lineage(data=None, seed=1, n=4000):
+    """Like cells that develop: counts along a stem that forks twice, on 30 components."""
+    rng = np.random.default_rng(seed)
+    fate = rng.integers(4, size=n)
+    stages = np.clip(3 * rng.random((n, 1)) - [0, 1, 2], 0, 1)
+    turns = rng.normal(0, 1.5, (7, 1000)) * (rng.random((7, 1000)) < 0.15)
+    path = np.column_stack([0 * fate, 1 + fate // 2, 3 + fate])
+    rates = np.exp(rng.normal(-1, 1.2, 1000) + np.einsum("ns,nsg->ng", stages, turns[path]))
+    x = rng.poisson(rates * np.exp(rng.normal(0, 0.3, (n, 1))))
+    x = np.log1p(1e4 * x / x.sum(axis=1, keepdims=True))
+    return PCA(30, random_state=0).fit_transform(x), (path * (stages > 0)).max(axis=1)
+
+
+TUNED_ON = digits, caltech, soil, cassava, noise, cube, tree, bush, loop, families, unequal, counts
+KEPT_ASIDE = pixels, tablets, saddle, lineage

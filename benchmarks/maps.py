@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import header, main, python, row, timed
-from map_scores import NAMES, scores
+from map_scores import NAMES, recall, scores, tear
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
@@ -111,13 +111,13 @@ def swiss_roll(data):
     def kept(true, y):
         return spearmanr(pdist(true[:1500]), pdist(y[:1500]))[0]
 
-    header("method", "seed", "all pairs", "within the worse piece", "continuity")
+    header("method", "seed", "all pairs", "within the worse piece", "recall", "tear")
     for name, method in {"WMap": our_wmap, "WtSNE": ours, "openTSNE": open_tsne}.items():
         for seed in range(1 if method is open_tsne else 5):
             points, true, piece = wm.broken_swiss_roll(random_state=seed)
             y = np.asarray(method(points))
             within = min(kept(true[piece == p], y[piece == p]) for p in (0, 1))
-            row(name, seed, kept(true, y), within, scores(true, y, piece)[2])
+            row(name, seed, kept(true, y), within, recall(true, y), tear(true, y))
 
 
 def transform(data):
@@ -133,14 +133,14 @@ def transform(data):
 
 
 def neighbours(data):
-    """recall of the 60 nearest neighbours, on 1,000 queries"""
+    """recall of the 36 nearest neighbours, on 1,000 queries"""
     from pynndescent import NNDescent
 
     def our_index(x):
-        return neighbours_of_all(Dense(x), 60, Workers(), np.random.default_rng(0))[0]
+        return neighbours_of_all(Dense(x), 36, Workers(), np.random.default_rng(0))[0]
 
     def peer_index(x):
-        return NNDescent(x, n_neighbors=61, n_jobs=-1, random_state=0).neighbor_graph[0][:, 1:]
+        return NNDescent(x, n_neighbors=37, n_jobs=-1, random_state=0).neighbor_graph[0][:, 1:]
 
     noise = np.random.default_rng(0).standard_normal((250_000, 50), np.float32)
     sets = {
@@ -153,7 +153,7 @@ def neighbours(data):
     header("data", "our seconds", "our recall", "pynndescent's seconds", "its recall")
     for name, x in sets.items():
         queries = np.random.default_rng(1).permutation(len(x))[:1000]
-        true = NearestNeighbors().fit(x).kneighbors(x[queries], 61)[1][:, 1:]
+        true = NearestNeighbors().fit(x).kneighbors(x[queries], 37)[1][:, 1:]
         figures = []
         for search in our_index, peer_index:
             index, seconds = timed(partial(search, x), repeats=1)

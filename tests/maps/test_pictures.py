@@ -3,17 +3,22 @@
 import map_sets
 import numpy as np
 import pytest
-from map_scores import stray, tear
+from map_scores import glob, recall, stray, tear
+from scipy.optimize import approx_fprime
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 import wassermap as wm
+from wassermap.maps.layout.local_shape import LocalShape, local_dimensions
+from wassermap.maps.metrics.points import Dense
+from wassermap.maps.neighbours.brute_force import nearest_others
+from wassermap.runtime.threads import Workers
 
 
 @pytest.mark.parametrize("dims", [2, 3])
 def test_a_tree_is_drawn_whole(method, dims):
     x = map_sets.tree(seed=3)[0]
-    assert tear(x, method(dims).fit_transform(x)) < (0.15 if method is wm.TSNE else 0.08)
+    assert tear(x, method(dims).fit_transform(x)) < 0.08
 
 
 def test_without_ties_a_tree_is_torn():
@@ -77,3 +82,59 @@ def test_map_quality_reports_tears_and_strays_of_any_map(n):
     y[7] = -0.2
     quality = wm.map_quality(x, y)
     assert (quality.tear, quality.stray) == pytest.approx((tear(x, y), stray(x, y)), rel=1e-3)
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_an_even_sheet_or_solid_is_drawn_without_holes(method, dims):
+    x = np.random.default_rng(1).random((3000, dims))
+    far = NearestNeighbors(n_neighbors=60).fit(x).kneighbors()[1][:, -1]
+
+    def holes(y):
+        """How far from all samples a point between two near ones can be."""
+        in_map = NearestNeighbors(n_neighbors=5).fit(y)
+        room = in_map.kneighbors((y + y[far]) / 2)[0][:, -1]
+        return np.quantile(room, 0.99) / np.median(in_map.kneighbors()[0][:, -1])
+
+    held, loose = (method(dims, ties=ties).fit_transform(x) for ties in (True, False))
+    assert recall(x, held) > recall(x, loose) + 0.05
+    assert holes(held) < 0.7 * holes(loose)
+
+
+def test_a_large_sheet_keeps_its_neighbours():
+    x = np.random.default_rng(1).random((40_000, 2))
+    assert recall(x, wm.WtSNE().fit_transform(x)) > 0.87
+
+
+@pytest.mark.parametrize("seed", [1, 4, 6, 10, 11])
+def test_wmap_lays_each_piece_of_the_roll_flat(seed):
+    points, unrolled, piece = wm.broken_swiss_roll(random_state=seed)
+    y = wm.WMap().fit_transform(points)
+    assert min(glob(unrolled[piece == p], y[piece == p]) for p in (0, 1)) > 0.97
+    assert recall(unrolled, y) > 0.88
+    assert tear(points, y) < 0.07
+
+
+def test_the_shape_term_has_the_gradient_of_its_formula():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 60, 2), np.float32)
+    y *= 5
+    found = nearest_others(Dense(x), np.arange(60), 10, Workers())
+    shape = LocalShape(found, dims=3)  # so that every sample has the full weight
+
+    def value(y):
+        lengths = np.linalg.norm(y[:, None] - y[found.index], axis=2)
+        fitted = np.sum(lengths * np.sqrt(found.squared), axis=1) ** 2 / found.squared.sum(axis=1)
+        squares = np.sum(lengths**2, axis=1)
+        return 6 * np.sum((squares - fitted) / (10 + squares))
+
+    gradient = np.zeros_like(y)
+    shape.add_gradient(1, 1, y, 1.0, gradient)
+    by_differences = approx_fprime(y.ravel().astype(float), lambda y: value(y.reshape(-1, 2)))
+    assert gradient.ravel() == pytest.approx(by_differences, abs=1e-4)
+
+
+@pytest.mark.parametrize("dims", [1, 2, 4])
+def test_the_local_dimension_of_a_cube_is_its_own(dims):
+    x = np.random.default_rng(0).random((4000, dims), np.float32)
+    found = nearest_others(Dense(x), np.arange(4000), 10, Workers())
+    assert np.median(local_dimensions(found)) == pytest.approx(dims, rel=0.1)

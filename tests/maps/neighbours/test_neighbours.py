@@ -18,7 +18,7 @@ WORKERS = Workers()
 def recall(x, k=60):
     rng = np.random.default_rng(0)
     points = fit_metric("euclidean", x).points(x, WORKERS)
-    sketch = sketch_of(points, Workers(), rng)
+    sketch = sketch_of(points, WORKERS, rng)
     order = find_cells(sketch, WORKERS, rng).order
     found = neighbour_graph(points.take(order), sketch[order], k, WORKERS, rng).index[::20]
     assert all(len(set(row)) == k for row in found)
@@ -68,6 +68,12 @@ def test_recall_on_clusters(clusters):
 @pytest.mark.parametrize("features", [14, 50])
 def test_recall_on_noise(features):
     assert recall(np.random.default_rng(0).normal(size=(20_000, features))) >= 0.95
+
+
+@pytest.mark.parametrize("decay", [0, 0.5, 1])
+def test_recall_on_wide_rows_whatever_their_sketch_holds(decay):
+    x = np.random.default_rng(0).normal(size=(9000, 300)) / np.arange(1, 301) ** decay
+    assert recall(x, k=36) >= 0.95
 
 
 def test_recall_on_sparse_rows(clusters):

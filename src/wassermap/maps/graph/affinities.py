@@ -13,7 +13,7 @@ from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, store
 from wassermap.runtime.threads import Workers
 
-_PER_PERPLEXITY = 2.25  # neighbours in large data, where the usual 3 only cost time
+_PER_PERPLEXITY = 1.8  # neighbours in large data, where the usual 3 only cost time
 _MOST_LINKS = 10**9  # the symmetric graph, twice this at most, is indexed by int32
 _BALANCING_STEPS = 20
 

@@ -103,13 +103,15 @@ def _fine_schedule(method: Method, n: int, held: int) -> Schedule:
 
     Under `max_iter`, the early part takes half the steps at most.
     """
-    count = method.max_iter or held + 32 + (200 if n < _MANY else 160)
+    settling = 200 if n < _MANY else round(110 * max(n / 100_000, 1) ** 0.18)
+    count = method.max_iter or held + 32 + settling
     early = min(held + 32, count / 2)
     fading = np.clip((early - np.arange(count)) / min(32, early), 0, 1)
     ratio = max(method.early_exaggeration / method.exaggeration, 1)
     # A larger map has farther to expand. A higher rate would shake neighbours apart.
-    momentum = 1 - 0.08 * min(10_000 / n, 1) ** 0.3
-    return Schedule(method.exaggeration * ratio**fading, np.ones(count), momentum, rate=1.5)
+    momentum = 1 - 0.08 * min(10_000 / n, 1) ** 0.38
+    rate = 1.5 if n < _MANY else 1.35
+    return Schedule(method.exaggeration * ratio**fading, np.ones(count), momentum, rate)
 
 
 def _coarse_map(
@@ -144,7 +146,7 @@ def _coarse_map(
 
     last = max(method.early_exaggeration, method.exaggeration)
     # Larger data has more links to a cluster, and needs a stronger pull before any of it moves.
-    exaggeration = np.geomspace(max(np.sqrt(n) / 4, _FIRST_EXAGGERATION, last), last, 300)
+    exaggeration = np.geomspace(max(np.sqrt(n) / 4, _FIRST_EXAGGERATION, last), last, 160)
     schedule = Schedule(exaggeration, np.sqrt(exaggeration), momentum=0.85, rate=1)
     loss = _groups_loss(method, affinities, np.append(0, np.cumsum(groups_in_cell)), cost, workers)
     for record in descend(y, loss, schedule):

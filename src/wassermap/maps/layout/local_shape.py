@@ -25,7 +25,7 @@ from wassermap.runtime.lanes import (
     total,
 )
 
-_WEIGHT = 3.0  # much more would be too stiff for the optimiser's steps
+_WEIGHT = 3.0  # more would press a closed surface flat, one side on the other
 _FULL_UP_TO, _NONE_FROM = 0.2, 1.4  # dimensions that the data has beyond the map's
 _SMOOTHING_STEPS = 4
 _BEGINS_AT = 0.35  # of the descent. By then, sheets that lay on each other have parted
@@ -48,6 +48,7 @@ class LocalShape:
         n, self._k = nearest.index.shape
         excess = local_dimensions(nearest) - dims if self._k > 1 else np.full(n, np.inf)
         weights = _WEIGHT * np.interp(excess, (_FULL_UP_TO, _NONE_FROM), (1, 0)) ** 2
+        weights *= 2 if dims > 2 else 1  # a solid has more ways to give
         self._rows = np.flatnonzero(weights * nearest.squared[:, -1])
         self._weights = weights[self._rows].astype(np.float32)
         spare = (0, 0), (0, LANES - self._k)

@@ -18,6 +18,7 @@ from wassermap.runtime.compiler import kernel
 RECORD_EVERY = 8
 _FIRST_SINKHORN_STEPS = 4
 _LONGEST_MOVE = 5.0
+_COOLING_STEPS = 10  # at the end, with little momentum, so that neighbours stop swinging
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,9 @@ def descend(y: Floats, loss: Loss, schedule: Schedule) -> Iterator[LossRecord]:
             yield LossRecord(step, kl, transport)
         if not finished:
             rate = schedule.rate / (4 * exaggeration * unit)
+            momentum = schedule.momentum if step < steps - _COOLING_STEPS else 0.5
             _move(
-                y.ravel(), velocity.ravel(), gains.ravel(), np.float32(schedule.momentum),
+                y.ravel(), velocity.ravel(), gains.ravel(), np.float32(momentum),
                 kl_gradient.ravel(), np.float32(rate * loss.kl_weight),
                 far_gradient.ravel(),
                 np.float32(rate * loss.far_weight * schedule.far_boost[step]),

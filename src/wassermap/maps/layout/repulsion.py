@@ -29,11 +29,11 @@ from wassermap.runtime.lanes import (
 from wassermap.runtime.threads import Workers
 
 EXACT_UP_TO = 1000
-_TREE_LIFE = 10  # steps, unless more than this share of its leaves spread to this many times
-_GROWN_SHARE = 0.02
+_TREE_LIFE = 20  # steps, unless more than this share of its leaves spread to this many times
+_GROWN_SHARE = 0.04
 _GROWTH = 3
 _FINEST_SPREAD = 0.25  # less is nothing to the kernel
-_OPENING = 20  # a whole node is this many spreads away, in squared distance...
+_OPENING = 15  # a whole node is this many spreads away, in squared distance...
 _CLEARANCE = 2  # ...and this many squared radii, or its stragglers could be close by
 
 

@@ -19,9 +19,10 @@ from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import Depth, depth_of
 
 _SLACK = 1.5  # links up to this long are whole. A tie's pull rises from here to twice as far
-_PULL = 0.5  # a quarter of the most that a sample's neighbours can hold against
+_PULL = 0.85  # times the share of neighbours. A sample's own can hold against 2 at most
+_STRAY_SHARE = 0.6
 _ENDING = 0.8  # of the descent
-_HOPELESS = 5  # the length of a tie that will not close any more
+_CLOSED = 5  # a tie of at most this length
 _STRAY_SAMPLES = 8  # a piece of no more is tied back whatever it shares
 
 
@@ -42,23 +43,24 @@ class Ties:
     ) -> None:
         if step % self._interval == 0:
             self._renew(y, is_ending=step >= _ENDING * steps)
-        _pull(y, self._nearest, self._links, _PULL * exaggeration, gradient, depth_of(y.shape[1]))
+        pulls = self._pulls * exaggeration
+        _pull(y, self._nearest, self._links, pulls, gradient, depth_of(y.shape[1]))
 
     def _renew(self, y: Floats, is_ending: bool) -> None:
-        """The ending leaves nobody in a gap: long ties let go, and those that closed stay."""
+        """In the ending, closed ties stay: a stray that is let go would be on its way out again."""
         piece = np.arange(len(y), dtype=np.int32)
         links = np.empty(self._nearest.size, np.int64)
         squared = np.empty(self._nearest.size, np.float32)
         count = _find_long_links(y, self._nearest, piece, links, squared, depth_of(y.shape[1]))
         links = links[np.argsort(squared[:count], kind="stable")]
-        hopeful = int(np.sum(squared[:count] < _HOPELESS**2)) if is_ending else count
-        count = _keep_joining(
-            self._nearest, *self._graph, self._shared, self._least_shared, hopeful, piece, links
-        )
+        gate = *self._graph, self._shared, self._least_shared
+        count = _keep_joining(self._nearest, *gate, piece, links)
         former, self._links = self._links, links[:count]
         if is_ending:
             gaps = y[former // self._nearest.shape[1]] - y[self._nearest.flat[former]]
-            self._links = np.union1d(self._links, former[np.linalg.norm(gaps, axis=1) < _HOPELESS])
+            self._links = np.union1d(self._links, former[np.linalg.norm(gaps, axis=1) < _CLOSED])
+        shared = self._shared[self._links]
+        self._pulls = _PULL * np.where(shared > self._least_shared, shared, _STRAY_SHARE)
 
 
 @inlined
@@ -115,27 +117,25 @@ def _find_long_links(
 
 @kernel
 def _keep_joining(
-    nearest: Ints, starts: Ints, columns: Ints, shared: Floats, least_shared: float, hopeful: int,
-    piece: Ints, links: Ints,
+    nearest: Ints, starts: Ints, columns: Ints, shared: Floats, least_shared: float, piece: Ints,
+    links: Ints,
 ) -> int:  # fmt: skip
-    """Kruskal's step: move to the front the links that join two pieces. Returns how many.
-
-    Past the first `hopeful` links, only strays are tied.
-    """
+    """Kruskal's step: move to the front the links that join two pieces. Returns how many."""
     sizes = np.zeros(len(piece), np.int32)
     marks = np.full(len(piece), -1, np.int32)
     for i in range(len(piece)):
         sizes[_root(piece, i)] += 1
     kept = 0
-    for at, link in enumerate(links):
+    for link in links:
         i, rank = divmod(link, nearest.shape[1])
         j = np.int64(nearest[i, rank])
         own, other = _root(piece, i), _root(piece, j)
         if own == other:
             continue
-        if shared[link] < 0:
+        is_stray = sizes[own] <= _STRAY_SAMPLES
+        if not is_stray and shared[link] < 0:
             shared[link] = _jaccard(starts, columns, i, j, marks)
-        if sizes[own] <= _STRAY_SAMPLES or (at < hopeful and shared[link] > least_shared):
+        if is_stray or shared[link] > least_shared:
             _join(piece, own, other)
             sizes[min(own, other)] = sizes[own] + sizes[other]
             links[kept] = link
@@ -157,14 +157,23 @@ def _jaccard(starts: Ints, columns: Ints, i: int, j: int, marks: Ints) -> float:
 
 @kernel
 def _pull(
-    y: Floats, nearest: Ints, links: Ints, pull: float, gradient: Floats, depth: Depth
+    y: Floats, nearest: Ints, links: Ints, pulls: Floats, gradient: Floats, depth: Depth
 ) -> None:
-    for link in links:
+    """An end is pulled with its close neighbours. Alone, it would be dragged into the gap."""
+    company = np.empty(nearest.shape[1] + 1, np.int64)
+    for at, link in enumerate(links):
         i, rank = divmod(link, nearest.shape[1])
         j = np.int64(nearest[i, rank])
-        length = max(np.sqrt(_squared_length(y, i, j, depth)), _SLACK)
-        factor = pull * min(length / _SLACK - 1, 1) / length
-        for axis in range(len(depth)):
-            force = factor * (y[i, axis] - y[j, axis])
-            gradient[i, axis] += force
-            gradient[j, axis] -= force
+        length = np.sqrt(_squared_length(y, i, j, depth))
+        if length <= _SLACK:
+            continue
+        for end, other in (i, j), (j, i):
+            company[0] = end
+            count = 1
+            for near in nearest[end]:
+                company[count] = near
+                count += _squared_length(y, end, near, depth) < min(length / 2, 2 * _SLACK) ** 2
+            factor = pulls[at] * min(length / _SLACK - 1, 1) / (length * np.sqrt(count))
+            for member in company[:count]:
+                for axis in range(len(depth)):
+                    gradient[member, axis] += factor * (y[end, axis] - y[other, axis])
