@@ -149,13 +149,13 @@ def neighbours(data):
         "Gaussian noise, 70,000 x 50": noise[:70_000],
         "Gaussian noise, 250,000 x 50": noise,
     }
-    our_index(noise[:9000]), peer_index(noise[:9000])
     header("data", "our seconds", "our recall", "pynndescent's seconds", "its recall")
     for name, x in sets.items():
         queries = np.random.default_rng(1).permutation(len(x))[:1000]
         true = NearestNeighbors().fit(x).kneighbors(x[queries], 37)[1][:, 1:]
         figures = []
         for search in our_index, peer_index:
+            search(x[:9000])  # wide rows compile other code
             index, seconds = timed(partial(search, x), repeats=1)
             figures += seconds, (index[queries, :, None] == true[:, None]).any(axis=2).mean()
         row(name, *figures)

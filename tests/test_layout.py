@@ -15,14 +15,14 @@ MODULES = [path for path in SOURCE.rglob("*.py") if not path.name.startswith("__
 
 # Each package's children, from the top. One may import only those after it.
 ORDER = {
-    "": "cli report library evaluate io spectra maps nn transport display progress extras "
+    "": "cli report library evaluate maps io spectra nn transport display progress extras "
     "wording parameters arrays runtime errors",
     "library": "library wml_file summary upkeep search fitting contents backtest models lots "
     "simulated",
-    "io": "transport demo_data read folder one_file formats scanpy_maps write tables storage "
+    "io": "transport demo_data read preparation folder one_file formats write tables storage "
     "samples options guard",
-    "maps": "baselines wmap wtsne tsne estimator quality datasets layout graph neighbours metrics "
-    "pca method checks",
+    "maps": "saved scanpy_maps baselines wmap wtsne tsne estimator wmm_file fitted quality "
+    "datasets layout graph neighbours metrics pca method checks",
     "transport": "pairwise front_doors tensors gradients dispatch quantiles exact entropic problem "
     "costs result arguments",
     "transport.tensors": "tensor_results line_autograd operators on_device on_cpu exact_arcs "

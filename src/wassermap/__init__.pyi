@@ -9,7 +9,6 @@ from .io.read import read_metadata as read_metadata
 from .io.read import read_samples as read_samples
 from .io.read import read_spectra as read_spectra
 from .io.samples import Samples as Samples
-from .io.scanpy_maps import embed_anndata as embed_anndata
 from .io.write import write_spectra as write_spectra
 from .io.write import write_table as write_table
 from .library.library import Library as Library
@@ -21,6 +20,8 @@ from .maps.baselines.sne import SNE as SNE
 from .maps.datasets import broken_swiss_roll as broken_swiss_roll
 from .maps.quality import MapQuality as MapQuality
 from .maps.quality import map_quality as map_quality
+from .maps.saved import load_map as load_map
+from .maps.scanpy_maps import embed_anndata as embed_anndata
 from .maps.tsne import TSNE as TSNE
 from .maps.wmap import WMap as WMap
 from .maps.wtsne import WtSNE as WtSNE

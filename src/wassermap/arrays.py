@@ -52,3 +52,10 @@ def membership(sizes: Ints) -> sparse.csr_array:
     return sparse.csr_array(
         (np.ones(len(run), np.float32), run, np.arange(len(run) + 1, dtype=np.int32))
     )
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """The rows of two dense or sparse matrices, stored as the first is."""
+    if sparse.issparse(first):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+    return np.vstack([first, second.toarray() if sparse.issparse(second) else second])

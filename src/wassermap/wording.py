@@ -60,12 +60,17 @@ def _likely_meant(wanted: str, names: Sequence[str]) -> list[str]:
 def select_names(wanted: Sequence[str], names: Sequence[str], kind: str, source: str) -> list[int]:
     """The positions meant by names, comma-separated names, or patterns such as "pixel*"."""
     folded = [name.casefold() for name in names]
+    places: dict[str, list[int]] = {}
+    for k, title in enumerate(folded):
+        places.setdefault(title, []).append(k)
     chosen: set[int] = set()
     for entry in wanted:
-        for name in [entry] if entry.casefold() in folded else entry.split(","):
+        for name in [entry] if entry.casefold() in places else entry.split(","):
             pattern = name.strip().casefold()
-            matches = [k for k, title in enumerate(folded) if fnmatchcase(title, pattern)]
-            if pattern in folded or not matches:
+            matches = places.get(pattern) or [
+                k for k, title in enumerate(folded) if fnmatchcase(title, pattern)
+            ]
+            if not matches or len(places.get(pattern, ())) > 1:
                 matches = [find_name(name, names, kind, source)]
             chosen.update(matches)
     return sorted(chosen)

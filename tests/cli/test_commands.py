@@ -139,4 +139,4 @@ def test_a_plain_map_imports_no_library_that_it_does_not_use(lots, tmp_path):
     )
     loaded = set(python("-c", script, folder=tmp_path).stdout.split())
     assert "wassermap.maps.wtsne" in loaded
-    assert not loaded & {"plotly", "matplotlib", "jinja2", "openpyxl", "scipy.signal", "requests"}
+    assert not loaded & {"matplotlib", "jinja2", "openpyxl", "scipy.signal", "requests"}

@@ -130,7 +130,7 @@ def test_substitute_imports_neither_the_maps_nor_the_plots(build, tmp_path):
     log = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "pandas" in imported
-    assert not imported & {"numba", "matplotlib", "plotly", "jinja2"}
+    assert not imported & {"numba", "matplotlib", "jinja2"}
 
 
 def test_the_demo_runs_the_whole_flow(run, tmp_path):

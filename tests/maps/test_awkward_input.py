@@ -151,9 +151,9 @@ def test_bad_data_is_named(x, message):
         ({"transport_weight": np.inf}, "transport_weight"),
         ({"kl_weight": 0, "transport_weight": 0}, "both 0"),
         ({"kl_weight": 0}, "at most 2,000 distinct samples"),
-        ({"metric": "manhattan"}, "metric must be one of"),
+        ({"metric": "manhatan"}, "metric must be one of"),
         ({"metric": "precomputed"}, "square"),
-        ({"init": "pca"}, r"shape \(2001, 2\)"),
+        ({"init": "spectral"}, r"shape \(2001, 2\)"),
         ({"init": np.full((2001, 2), np.nan)}, "init holds NaN"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"random_state": -1}, "random_state"),
@@ -176,7 +176,6 @@ def test_too_many_links_are_refused():
         ([[1, 0.5], [0.5, 1]], "similarities"),
         ([[0, 1, 2], [1, 0, -1], [2, -1, 0]], "row 1, column 2"),
         ([[0, 1, 2], [0, 0, 1], [0, 0, 0]], "symmetric"),
-        (sparse.csr_array([[0, 1], [1, 0]]), "dense"),
     ],
 )
 def test_bad_distance_tables_are_named(table, message):

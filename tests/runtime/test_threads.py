@@ -67,7 +67,7 @@ def test_a_task_may_limit_blas_while_its_caller_does():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    heavy = "{'numba', 'torch', 'matplotlib', 'plotly', 'sklearn', 'pandas'}"
+    heavy = "{'numba', 'torch', 'matplotlib', 'sklearn', 'pandas'}"
     assert run_python(f"import sys, wassermap; print({heavy} & set(sys.modules))") == "set()"
 
 

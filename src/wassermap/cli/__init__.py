@@ -18,6 +18,7 @@ from wassermap.cli.distances import distances
 from wassermap.cli.embed import embed
 from wassermap.cli.interrupts import interruptible
 from wassermap.cli.library import library
+from wassermap.cli.place import place
 from wassermap.cli.substitute import substitute
 from wassermap.cli.transport import transport
 from wassermap.errors import ConvergenceError, InputError, MissingExtraError
@@ -25,6 +26,7 @@ from wassermap.errors import ConvergenceError, InputError, MissingExtraError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command(no_args_is_help=True)(embed)
+app.command(no_args_is_help=True)(place)
 app.command(no_args_is_help=True)(compare)
 app.command(no_args_is_help=True)(convert)
 app.add_typer(library, name="library")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import typer
 
+from wassermap.errors import InputError
+
 if TYPE_CHECKING:
     from wassermap.spectra.preprocessing.recipe import Recipe
 
@@ -41,6 +43,15 @@ RESULT = output_file("The result, as csv, tsv or xlsx.")
 LABEL = option("NAME", "The column of classes.")
 FEATURES = option("NAMES", "The columns to map; * matches anything.")
 STANDARDIZE = switch("--standardize", "Give all features the same spread.")
+PAGE = option("FILE", "An interactive page, as html.")
+PLOT = option("FILE", "A figure, as png, pdf or svg.")
+HIDE_FEATURES = switch("--hide-features", "Keep the features' values out of the page.")
+METRIC = option(
+    "NAME",
+    "euclidean, cosine, correlation, manhattan, hamming, jaccard, hellinger, wasserstein, "
+    "precomputed, or a Numba function as FILE.py:NAME.",
+    "euclidean",
+)
 SEED = option("N", "The same seed gives the same map.", 0, min=0)
 JOBS = option("N", "Threads to use; by default every core.")
 SHAPE = option("ROWSxCOLUMNS", "The samples are images.", rich_help_panel=WASSERSTEIN)
@@ -61,6 +72,10 @@ _READING = {
     "encoding": (str, "NAME", "The encoding of a text file, such as gbk."),
     "separator": (str, "MARK", "What separates cells: , ; | tab or space."),
     "decimal": (str, "MARK", "The decimal mark: . or ,"),
+}
+_GAPS_AND_TEXT = {
+    "fill_gaps": (bool, FLAG, "Give an empty cell its column's median."),
+    "encode": (list[str], "NAMES", "Text columns to map too; * is all but the label."),
 }
 _SPECTRA = {
     "unit": (str, "nm|um|cm-1", "The unit of the axis, if the files do not say."),
@@ -86,6 +101,7 @@ _RECIPE = {
 }
 _PANELS: dict[str, dict[str, Any]] = {
     "Reading": _READING,
+    "Gaps and text": _GAPS_AND_TEXT,
     "Spectra": _SPECTRA,
     "Preprocessing of spectra, in this order": _RECIPE,
 }
@@ -107,7 +123,7 @@ def _with_options(names: Collection[str], command: Command) -> Command:
         def take(names: Iterable[str]) -> dict[str, Any]:
             return {name: value for name in names if (value := given.pop(name, None)) is not None}
 
-        given["reading"] = take([*_READING, *_SPECTRA])
+        given["reading"] = take([*_READING, *_GAPS_AND_TEXT, *_SPECTRA])
         if "recipe" in own:
             given["recipe"] = _recipe(take(_RECIPE))
         command(*arguments, **given)
@@ -121,12 +137,27 @@ def _with_options(names: Collection[str], command: Command) -> Command:
 
 
 reads_data = partial(_with_options, {*_READING, *_SPECTRA, *_RECIPE})
+reads_features = partial(_with_options, {*_READING, *_GAPS_AND_TEXT, *_SPECTRA, *_RECIPE})
+reads_new_data = partial(_with_options, {*_READING, *_SPECTRA, "fill_gaps"})
 # A library brings its own recipe. It averages by itself, and so learns the noise between scans.
 reads_scans = partial(_with_options, {*_READING, *_SPECTRA} - {"average"})
 reads_tables = partial(_with_options, {*_READING} - {"meta", "meta_sheet", "meta_id"})
 reads_sheet = partial(
     _with_options, {"id_column", "drop", "sheet", "encoding", "separator", "decimal"}
 )
+
+
+def metric_named(text: str) -> Any:
+    """The name itself, or for FILE.py:NAME that function of the user's file."""
+    file, _, name = text.rpartition(":")
+    if not file.endswith(".py"):
+        return text
+    from runpy import run_path
+
+    try:
+        return run_path(file)[name]
+    except Exception as error:
+        raise InputError(f"The function '{name}' cannot be taken from {file}: {error!r}") from None
 
 
 def _recipe(options: dict[str, Any]) -> Preprocessing:

@@ -19,11 +19,13 @@ from wassermap.evaluate.cross_validation import grouped_folds, linked_groups
 from wassermap.evaluate.methods import DEFAULT_METHODS, named_methods, with_dimensions
 from wassermap.evaluate.verdict import verdict
 from wassermap.maps.checks import checked_matrix, class_codes
+from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.metrics.duplicates import first_equal
 from wassermap.maps.metrics.points import Dense
 from wassermap.maps.quality import map_quality
 from wassermap.parameters import check_number
 from wassermap.progress import progress_bar
+from wassermap.spectra.axis import check_size
 
 RAW = "Raw data"
 MOST_CLASSIFIED = 1000
@@ -102,6 +104,8 @@ def compare(
     labels: Any = None,
     *,
     methods: Sequence[Any] | Mapping[str, Any] = DEFAULT_METHODS,
+    metric: Any = "euclidean",
+    metric_params: dict[str, Any] | None = None,
     groups: Any = None,
     dims: int | Sequence[int] = range(1, 8),
     random_state: int = 0,
@@ -110,6 +114,7 @@ def compare(
     """Map X with each method, score the maps, and with `labels` test how well they classify.
 
     `methods` are names such as "pca" or "wtsne", or scikit-learn transformers; a dict names them.
+    All maps are scored under `metric`, and the methods given by name use it if they take one.
     Accuracy is from four folds, in each of `dims` dimensions, with the map fitted on the training
     part alone. Rows that share a value of `groups`, and equal rows, stay in one fold. Above 1,000
     labelled samples, it rests on about that many.
@@ -119,11 +124,16 @@ def compare(
         check_number("each of dims", count, 1, 16, whole=True)
     check_number("random_state", random_state, 0, 2**32 - 1, whole=True)
     rows = checked_matrix(X, "X")
+    if metric == "precomputed":
+        raise InputError("A comparison needs the rows themselves, and not their distances.")
     if sparse.issparse(rows):
-        raise InputError("A comparison needs dense rows. Pass X.toarray(), or reduce X first.")
+        check_size(rows.shape[0], rows.shape[1], "A comparison needs X as dense rows")
+        rows = rows.toarray()
+    measure = {"metric": metric, "metric_params": metric_params}
+    fit_metric(metric, rows, metric_params)  # or each method would be skipped for the same mistake
     if len(rows) < 8:
         raise InputError("A comparison needs at least 8 samples.")
-    estimators = named_methods(methods, random_state)
+    estimators = named_methods(methods, {"random_state": random_state, **measure})
     validation = None if labels is None else _CrossValidation.of(rows, labels, groups, random_state)
     maps = {}
     seconds = {}
@@ -143,7 +153,7 @@ def compare(
             except ValueError as error:
                 skipped[name] = str(error)
             if name in maps:
-                quality += _quality(name, rows, maps[name], random_state)
+                quality += _quality(name, rows, maps[name], random_state=random_state, **measure)
     if not maps:
         raise InputError(" ".join(f"{name}: {reason}" for name, reason in skipped.items()))
     columns = ["method", "dims", "classifier", "fold", "accuracy", "n_held"]
@@ -161,7 +171,7 @@ def _timed_map(estimator: Any, rows: Floats) -> tuple[Floats, float]:
     return y[:, :2], time.perf_counter() - start
 
 
-def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, Any]]:
+def _quality(name: str, rows: Floats, y: Floats, **options: Any) -> list[dict[str, Any]]:
     figures = (
         "k",
         "trustworthiness",
@@ -172,7 +182,7 @@ def _quality(name: str, rows: Floats, y: Floats, seed: int) -> list[dict[str, An
         "stray",
     )
     ks = sorted({min(k, (len(rows) - 1) // 2) for k in _KS})
-    scores = (map_quality(rows, y, k=k, random_state=seed) for k in ks)
+    scores = (map_quality(rows, y, k=k, **options) for k in ks)
     return [{"method": name} | {key: getattr(score, key) for key in figures} for score in scores]
 
 

@@ -51,15 +51,17 @@ def find_method(name: str) -> Method:
     return method
 
 
-def named_methods(methods: Sequence[Any] | Mapping[str, Any], seed: int) -> dict[str, Any]:
-    """Estimators by title, from names and transformers."""
+def named_methods(
+    methods: Sequence[Any] | Mapping[str, Any], general: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Estimators by title, from transformers, and from names with the `general` settings."""
     methods = methods.split(",") if isinstance(methods, str) else methods
     titled = methods.items() if isinstance(methods, Mapping) else ((None, m) for m in methods)
     named = {}
     for title, method in titled:
         if isinstance(method, str):
             title = title or find_method(method).title
-            method = find_method(method).make({"random_state": seed})
+            method = find_method(method).make(general)
         elif isinstance(method, type) or not hasattr(method, "fit_transform"):
             raise InputError(
                 f"{method!r} is neither a method's name nor a transformer, as PCA() is."

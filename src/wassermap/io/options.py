@@ -21,6 +21,11 @@ def as_names(names: Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
+def named_in_full(names: Sequence[str]) -> set[str]:
+    """The names in entries that may list several, without regard to case."""
+    return {part.strip().casefold() for entry in names for part in (entry, *entry.split(","))}
+
+
 class Dropped(tuple[str, ...]):
     """The names and patterns of --drop. A file may lack them, so `seen` has those of all files."""
 
@@ -89,6 +94,8 @@ class ReadOptions:
     replicates : a pattern such as "{id}_*" that gives the scans of a lot one ID
     average : average the scans that share an ID
     drop_flagged : leave scans that disagree with their siblings out of that average
+    fill_gaps : in `read_samples`, give an empty cell its column's median
+    encode : in `read_samples`, text columns to map too, with a feature of 0 or 1 for each value
     """
 
     id_column: str | None = None
@@ -110,6 +117,8 @@ class ReadOptions:
     replicates: str | None = None
     average: bool = False
     drop_flagged: bool = False
+    fill_gaps: bool = False
+    encode: Sequence[str] = ()
 
     @property
     def dropped(self) -> Dropped:
@@ -123,6 +132,7 @@ class ReadOptions:
             separator=spelled.get(self.separator or "", self.separator),
             drop=Dropped.of(self.drop),
             exclude=as_names(self.exclude),
+            encode=as_names(self.encode),
         )
         self.dropped.check_spares(self.id_column, "the column of IDs")
         choices = {"layout": ("rows", "columns"), "decimal": (".", ","), "separator": SEPARATORS}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io import preparation
 from wassermap.io.folder import possible_scans, read_folder
 from wassermap.io.guard import reading
 from wassermap.io.one_file import (
@@ -20,10 +22,11 @@ from wassermap.io.one_file import (
     read_file_spectra,
     read_table,
 )
-from wassermap.io.options import ReadOptions, StrPath, as_names, dropping
-from wassermap.io.samples import Samples
+from wassermap.io.options import Dropped, ReadOptions, StrPath, as_names, dropping
+from wassermap.io.samples import Preparation, Samples
 from wassermap.io.tables.column_roles import find_id, kept_columns, numeric_columns
 from wassermap.io.tables.table import Table
+from wassermap.parameters import check_kind
 from wassermap.spectra.combine import combine
 from wassermap.spectra.metadata import Unmatched, join_metadata
 from wassermap.spectra.spectra import Spectra
@@ -31,6 +34,12 @@ from wassermap.spectra.units import FULL_SCALE, check_one_scale
 
 if TYPE_CHECKING:
     from wassermap.spectra.preprocessing.recipe import Recipe
+
+# Those that hold for a lab's next file too. Its encoding or its decimal mark may differ.
+_LASTING_OPTIONS = (
+    "id_column", "drop", "layout", "header", "array", "block", "unit", "quantity", "replicates",
+    "average", "drop_flagged", "fill_gaps",
+)  # fmt: skip
 
 
 def read_spectra(path: StrPath, **options: Any) -> Spectra:
@@ -113,6 +122,7 @@ def read_samples(
     features: Sequence[str] = (),
     recipe: "Recipe | None" = None,
     standardize: bool = False,
+    like: Samples | None = None,
     **options: Any,
 ) -> Samples:
     """Read any supported file or folder as features for a map, as `wassermap embed` does.
@@ -120,27 +130,76 @@ def read_samples(
     Where a run of headers are numbers, those columns are the features. Otherwise the numeric
     columns are, less the `label`, IDs and row numbers. `features` chooses columns by name or
     by pattern. A `recipe` is fitted and applied. The other options are those of `ReadOptions`.
+
+    With `like`, the samples of an earlier file, this one is read and prepared as that was, by
+    its figures, as `wassermap place` does.
     """
+    file = Path(path).expanduser()
+    if like is not None:
+        check_kind(like, Samples, "read_samples")
+        if features or recipe or standardize or options.get("encode"):
+            raise InputError("With like=, the features and their preparation are settled already.")
+        return _read_like(file, like, label, options)
     with _settings(path, options) as settings:
         settings.dropped.check_spares(label, "the label")
-        file = Path(path).expanduser()
-        groups_scans = settings.replicates or settings.average or settings.drop_flagged
-        if recipe is not None or groups_scans or file.is_dir() or format_of(file) in INSTRUMENTS:
-            if as_names(features):
-                raise InputError("--features chooses columns of a table. For spectra, use --band.")
-            spectra = _read_spectra(file, settings)
-            if recipe is not None:
-                spectra = recipe.fit_transform(spectra).with_notes(f"Recipe: {recipe.describe()}.")
-            samples = Samples.from_spectra(spectra, str(file))
-        else:
-            samples = read_file_samples(file, settings, label, as_names(features))
-            _check_stated(samples, settings, file)
-            _check_scale(samples, samples.source)
-            if settings.meta is not None:
-                meta, unmatched = _joined(samples, settings.meta, settings)
-                samples = replace(samples, meta=meta, notes=(*samples.notes, *unmatched.notes()))
+        samples = _read_as_it_is(file, settings, label, as_names(features), recipe, is_fitted=False)
     samples = samples.with_label(label)
-    return samples.standardized() if standardize else samples
+    categories = preparation.categories_of(samples, settings.encode)
+    reading = {name: getattr(settings, name) for name in _LASTING_OPTIONS}
+    how = Preparation(reading, list(as_names(features)), deepcopy(recipe))
+    samples = replace(samples, preparation=how)
+    samples = preparation.with_gaps_filled(samples) if settings.fill_gaps else samples
+    samples = samples.standardized() if standardize else samples
+    if not settings.encode:
+        return preparation.with_hint_at_text(samples)
+    samples = preparation.with_text_encoded(samples, categories)
+    if not samples.features:
+        raise InputError(f"{path} has neither numbers nor text to map.")
+    return samples
+
+
+def _read_like(file: Path, like: Samples, label: str | None, options: dict[str, Any]) -> Samples:
+    how = like.preparation
+    names = like.measured_features
+    is_table = not file.is_dir() and format_of(file) in TABLE_FORMATS
+    by_name = is_table and like.axis is None and len(set(names)) == len(names)
+    with _settings(file, how.reading | {"drop": ()} | options) as given:
+        # What the first file kept out of the results stays out, if this one has it.
+        drop = Dropped([*given.drop, *how.reading.get("drop", ())])
+        settings = replace(given, drop=drop, encode=list(how.categories))
+        features = names if by_name else how.features
+        samples = _read_as_it_is(file, settings, label or like.label, features, how.recipe)
+        given.dropped.seen |= drop.seen
+    spellings = {name.casefold(): name for name in like.meta.columns if name not in samples.meta}
+    meta = samples.meta.rename(columns=lambda name: spellings.pop(name.casefold(), name))
+    samples = replace(samples, meta=meta)
+    for name in how.categories.keys() - samples.meta.columns:
+        raise InputError(f"{file} lacks the column '{name}', which the map encodes.")
+    has_label = like.label in samples.meta.columns
+    samples = samples.with_label(label or (like.label if has_label else None))
+    return preparation.made_like(samples, like)
+
+
+def _read_as_it_is(
+    file: Path, settings: ReadOptions, label: str | None, features: Sequence[str],
+    recipe: "Recipe | None", is_fitted: bool = True,
+) -> Samples:  # fmt: skip
+    groups_scans = settings.replicates or settings.average or settings.drop_flagged
+    if recipe is not None or groups_scans or file.is_dir() or format_of(file) in INSTRUMENTS:
+        if features:
+            raise InputError("--features chooses columns of a table. For spectra, use --band.")
+        spectra = _read_spectra(file, settings)
+        if recipe is not None:
+            process = recipe.transform if is_fitted else recipe.fit_transform
+            spectra = process(spectra).with_notes(f"Recipe: {recipe.describe()}.")
+        return Samples.from_spectra(spectra, str(file))
+    samples = read_file_samples(file, settings, label, features)
+    _check_stated(samples, settings, file)
+    _check_scale(samples, samples.source)
+    if settings.meta is None:
+        return samples
+    meta, unmatched = _joined(samples, settings.meta, settings)
+    return replace(samples, meta=meta).with_notes(*unmatched.notes())
 
 
 def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:

@@ -1,24 +1,47 @@
 """What a map is made from: features, with the IDs and the metadata that go with them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wassermap.arrays import stacked
 from wassermap.display import card
 from wassermap.errors import InputError
 from wassermap.spectra.axis import check_size
-from wassermap.spectra.metadata import unused_name
+from wassermap.spectra.metadata import numbered, unused_name
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span, with_scale
 from wassermap.wording import count, find_name, listing
 
+FILLING_HINT = " In embed, --fill-gaps gives every gap its column's median."
 _LABEL_NAMES = ("label", "labels", "class", "target")
 
 
 def names_label(name: str) -> bool:
     return name.casefold() in _LABEL_NAMES
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How a file became features, so that another can be treated alike.
+
+    Attributes
+    ----------
+    reading : those options that describe the data, and not the one file
+    features : the names or patterns that were asked for
+    recipe : the fitted recipe of spectra
+    centre, spread : what standardising took off, and divided by
+    categories : the values of each encoded column, whose features come last
+    """
+
+    reading: dict[str, Any] = field(default_factory=dict)
+    features: list[str] = field(default_factory=list)
+    recipe: Any = None
+    centre: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +59,7 @@ class Samples:
     label : the column of `meta` that holds the known classes, or None
     axis, unit, quantity : as in `Spectra`, where the features are points of an axis
     notes : what was found in the file, in sentences
+    preparation : how the file became these features, which `read_samples(like=...)` repeats
     """
 
     source: str
@@ -50,6 +74,7 @@ class Samples:
     unit: str | None = None
     quantity: str | None = None
     notes: tuple[str, ...] = ()
+    preparation: Preparation = field(default_factory=Preparation)
 
     @classmethod
     def from_spectra(cls, spectra: Spectra, source: str) -> "Samples":
@@ -94,6 +119,32 @@ class Samples:
         )
 
     @property
+    def measured_features(self) -> tuple[str, ...]:
+        """The features that were numbers in the file, and not encoded text."""
+        n_encoded = sum(map(len, self.preparation.categories.values()))
+        return self.features[: len(self.features) - n_encoded]
+
+    def with_notes(self, *notes: str) -> "Samples":
+        """A copy with more notes."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def followed_by(self, others: "Samples") -> "Samples":
+        """These samples and then others of the same features. Mere row numbers count on."""
+        n = len(self.ids)
+        ids = others.ids if others.has_ids else numbered(n + len(others.ids))[n:]
+        has_values = self.values.shape[1] > 0
+        return replace(
+            self,
+            values=stacked(self.values, others.values)
+            if has_values
+            else np.empty((n + len(ids), 0)),
+            features=self.features or others.features,
+            ids=np.append(self.ids, ids),
+            meta=pd.concat([self.meta, others.meta], ignore_index=True),
+            notes=others.notes,
+        )
+
+    @property
     def classes(self) -> np.ndarray | None:
         """The label of each sample, unless there is none or it is a measurement."""
         if self.label is None:
@@ -125,18 +176,32 @@ class Samples:
 
         Sparse rows are only scaled, which gives the same Euclidean distances.
         """
-        values = self.values.astype(np.result_type(self.values.dtype, np.float32))
+        values = self.values
         if not isinstance(values, np.ndarray):
             from sklearn.preprocessing import StandardScaler
 
-            values = StandardScaler(with_mean=False, copy=False).fit_transform(values)
+            spread = StandardScaler(with_mean=False).fit(values).scale_
             note = "Gave every feature the same spread. Sparse rows are not centred."
-            return replace(self, values=values, notes=(*self.notes, note))
+            return self.rescaled(None, spread).with_notes(note)
+        centre = values.mean(axis=0, dtype=float)
+        gaps = np.subtract(values, centre, dtype=np.result_type(values.dtype, np.float32))
+        spread = np.sqrt(np.einsum("ij,ij->j", gaps, gaps, dtype=float) / len(values))
         varies = values.max(axis=0) > values.min(axis=0)
-        values -= values.mean(axis=0, dtype=float)
-        deviation = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=float) / len(values))
-        values /= np.where(varies, deviation, np.inf)
-        return replace(self, values=values, notes=(*self.notes, "Standardised every feature."))
+        standard = self.rescaled(np.where(varies, centre, values[0]), np.where(varies, spread, 1))
+        return standard.with_notes("Standardised every feature.")
+
+    def rescaled(self, centre: np.ndarray | None, spread: np.ndarray) -> "Samples":
+        """Every feature less its `centre`, over its `spread`."""
+        values = self.values if centre is None else self.dense_values()
+        values = values.astype(np.result_type(values.dtype, np.float32))
+        if isinstance(values, np.ndarray):
+            values -= 0 if centre is None else centre
+            values /= spread
+        else:
+            values.data /= spread[values.indices]
+        return replace(
+            self, values=values, preparation=replace(self.preparation, centre=centre, spread=spread)
+        )
 
     def summary(self) -> list[str]:
         """Sentences that say which columns were used for what."""
@@ -149,7 +214,8 @@ class Samples:
         lines = [f"{self._size()}: {used}.", *self.notes]
         if self.label is not None:
             lines.append(f"The label is '{self.label}'.")
-        if others := [name for name in self.meta.columns if name != self.label]:
+        has_role = {self.label, *self.preparation.categories}
+        if others := [name for name in self.meta.columns if name not in has_role]:
             lines.append(f"Kept as metadata, not as features: {listing(others, 12)}.")
         return lines
 

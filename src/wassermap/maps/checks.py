@@ -42,6 +42,29 @@ def checked_matrix(data: Any, name: str) -> Matrix:
     return matrix
 
 
+def check_not_negative(matrix: Matrix, subject: str, rounding: float = 0) -> None:
+    if matrix.min() < -rounding:
+        row, column = np.unravel_index(matrix.argmin(), matrix.shape)
+        raise InputError(
+            f"Negative values in data: {subject} at row {row}, column {column} "
+            f"(counting from 0) is {matrix[row, column]:g}."
+        )
+
+
+def unfolded(data: Any, metric: Any) -> Any:
+    """The square table, where distances come as the vector that `pdist` gives."""
+    if metric != "precomputed" or sparse.issparse(data) or np.asarray(data).ndim != 1:
+        return data
+    from scipy.spatial.distance import is_valid_y, squareform
+
+    if not is_valid_y(np.asarray(data)):
+        raise InputError(
+            f"A vector of distances has one for each pair of samples, as pdist gives, "
+            f"and no number of samples has {len(data):,} pairs."
+        )
+    return squareform(data)
+
+
 def check_columns(fitted: Any, data: Any) -> None:
     """Refuse other columns than those that the estimator was fitted on."""
     try:

@@ -19,6 +19,7 @@ class Method:
     early_exaggeration: float = 12.0
     exaggeration: float = 1.0
     max_iter: int | None = None
+    init: str | None = None
     is_geodesic: bool = False
     has_flow: bool = False
     balance_map: bool = False

@@ -10,14 +10,11 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from wassermap.arrays import Floats, Ints
 from wassermap.display import summary
 from wassermap.errors import InputError
-from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator
+from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator, unfolded
 from wassermap.maps.metrics.by_name import fit_metric
 from wassermap.maps.metrics.histogram_points import Histograms
-from wassermap.maps.metrics.points import (
-    Dense,
-    Points,
-    Precomputed,
-    all_rows,
+from wassermap.maps.metrics.points import Dense, Points, Precomputed, all_rows
+from wassermap.maps.metrics.tiles import (
     clear_tile,
     load_tile,
     new_tile,
@@ -84,7 +81,7 @@ def map_quality(
     labels: Any = None,
     *,
     k: int = 10,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     metric_params: dict[str, Any] | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -101,7 +98,12 @@ def map_quality(
     check_number("k", k, 1, _MOST_K, whole=True)
     rng = seeded_generator(random_state)
     workers = Workers(n_jobs)
-    X, Y = checked_matrix(X, "X"), checked_matrix(Y, "Y")
+    X, Y = checked_matrix(unfolded(X, metric), "X"), checked_matrix(Y, "Y")
+    if metric == "precomputed" and sparse.issparse(X):
+        raise InputError(
+            "A sparse graph lacks the far distances that a map is scored by. Pass the rows that "
+            "it was made from, with their metric."
+        )
     n = X.shape[0]
     if Y.shape[0] != n or n < 3:
         raise InputError(

@@ -36,19 +36,20 @@ class WtSNE(NeighbourMap):
         That factor afterwards, by default 1. About 4 gives tight clusters like UMAP's, with less
         detail inside them.
     max_iter : int, optional
-        The steps that the samples take, by default 256, or about 200 from 30,000 samples on.
+        The steps that the samples take, by default 256, and about 150 from 30,000 samples on.
     ties : bool
-        Whether to close tears between neighbours.
+        Whether to close tears between neighbours, and hold flat data in shape.
     ground : {"euclidean", "geodesic"}
         Whether far samples are compared in a straight line or along the data.
-    metric : {"euclidean", "cosine", "correlation", "wasserstein", "precomputed"}
-        With "wasserstein", each row is a histogram. With "precomputed", X is a square table of
-        distances.
+    metric : str or function
+        "euclidean", "cosine", "correlation", "manhattan", "hamming", "jaccard", "hellinger", or a
+        Numba function of two rows. With "wasserstein", each row is a histogram. With "precomputed",
+        X is a square table of distances, the vector of `pdist`, or a sparse graph of neighbours.
     metric_params : dict, optional
         For "wasserstein": `p`, and where the bins lie, as `positions`, an image's `shape`, or a
         `cost` between them. See `pairwise_wasserstein`. By default they lie on a line, one apart.
-    init : array of shape (n_samples, n_components), optional
-        A layout to start from, at any scale.
+    init : "pca", "random" or array of shape (n_samples, n_components), optional
+        A layout to start from, at any scale. By default, the principal axes under `ground`.
     random_state : int, NumPy generator or None
         One seed gives one map, whatever `n_jobs` is.
     n_jobs : int, optional
@@ -61,6 +62,7 @@ class WtSNE(NeighbourMap):
     Attributes
     ----------
     embedding_ : array of shape (n_samples, n_components)
+    samples_ : the `Samples` that a loaded map was saved with, or None
     n_iter_ : the steps that the samples took
     history_ : dict of arrays
         "step", and at those steps the terms "kl" and "transport", per sample and unweighted.

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from plotly.offline import get_plotlyjs
 
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.io.samples import Samples
 from wassermap.report.colours import MISSING, PLAIN, Classes, colouring, marker_size
+from wassermap.report.page_features import page_features
 from wassermap.report.templates import write_page
-from wassermap.spectra.metadata import text_ids
+from wassermap.spectra.metadata import text_ids, unused_name
 from wassermap.wording import as_text
 
 if TYPE_CHECKING:
@@ -33,17 +33,28 @@ def write_map_page(
     quality: "MapQuality | None" = None,
     *,
     method: str = "",
+    features: bool = True,
+    marked: ArrayLike | None = None,
 ) -> None:
     """Write the page of `wassermap embed --report`. `method` says how the map was made.
 
     `samples` is the result of `read_samples`, a label for each sample, a DataFrame of the columns
-    to show with the IDs as its index, or None.
+    to show with the IDs as its index, or None. The page holds the features of the first kind, to
+    say what sets a selection apart, unless `features` is false. It rings the samples where `marked`
+    is true as unlike the fitted ones, as in `marked=model.novelty(X) > 0.99`.
     """
     points = np.atleast_1d(np.asarray(embedding, dtype=float))
     if not isinstance(samples, Samples):
         samples = _described(samples, len(points), Path(path).stem)
     if points.ndim != 2 or len(points) != len(samples.ids):
         raise InputError(f"A map of shape {points.shape} does not fit {len(samples.ids)} samples.")
+    if not points.size or not np.isfinite(points).all():
+        raise InputError("A map must have samples, and finite coordinates.")
+    if marked is not None and np.shape(marked) != (len(points),):
+        raise InputError(f"marked needs one value for each of the {len(points)} samples.")
+    data = _page_data(samples, points, quality)
+    data["features"] = page_features(samples, points) if features else None
+    data["marked"] = [] if marked is None else np.flatnonzero(marked).tolist()
     # Pages get passed around, so they name the file but not the folders above it.
     title = Path(samples.source).name or Path(samples.source).resolve().name
     write_page(
@@ -55,8 +66,8 @@ def write_map_page(
         summary=samples.summary() if samples.features else [],
         quality=quality,
         scores=_scores(quality, samples.label) if quality else [],
-        data=_page_data(samples, points, quality),
-        plotly=get_plotlyjs(),
+        data=data,
+        features=data["features"],
     )
 
 
@@ -130,6 +141,8 @@ def _page_data(
     scaled = (points - points.mean(axis=0)) * 1e5 / (np.ptp(points, axis=0).max() or 1)
     return {
         "ids": list(samples.ids),
+        "idName": unused_name(samples.id_name, samples.meta.columns),
+        "stacks": _equal_rows(points),
         "coordinates": scaled.round().astype(int).T.tolist(),
         "columns": columns,
         "firstColumn": first,
@@ -139,11 +152,19 @@ def _page_data(
     }
 
 
+def _equal_rows(points: np.ndarray) -> list[list[int]]:
+    """The samples that share a point."""
+    frame = pd.DataFrame(points)
+    repeated = frame[frame.duplicated(keep=False)]
+    return [rows.tolist() for rows in repeated.groupby(list(frame.columns)).groups.values()]
+
+
 def _column(name: str, values: pd.Series, is_label: bool) -> dict[str, Any]:
     colours = colouring(values, is_label=is_label)
     if not isinstance(colours, Classes):
         return {"name": name, "values": _numbers(colours)}
     column = {"name": name, **vars(colours), "codes": colours.codes.tolist()}
+    column["restCode"] = colours.colours.index(MISSING) if MISSING in colours.colours else -1
     if values.nunique() >= len(colours.names) and MISSING in colours.colours:
         # Rare classes share a colour, but a point still shows its own.
         column["texts"] = ["" if pd.isna(value) else as_text(value) for value in values]

@@ -111,3 +111,12 @@ def quiet_dependencies() -> Iterator[None]:
         warnings.filterwarnings("ignore", module=r"sklearn\.cross_decomposition|openpyxl")
         warnings.filterwarnings("ignore", category=DeprecationWarning, module="spectrochempy_omnic")
         yield
+
+
+@shared
+@contextmanager
+def unnamed_columns() -> Iterator[None]:
+    """Let an estimator that knows its columns' names take arrays: they were matched already."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield

@@ -23,7 +23,8 @@ from wassermap.maps.layout.transport_term import (
     _share_out,
 )
 from wassermap.maps.method import Method
-from wassermap.maps.metrics.points import Dense, squared_distances
+from wassermap.maps.metrics.points import Dense
+from wassermap.maps.metrics.tiles import squared_distances
 from wassermap.runtime.threads import Workers
 
 WORKERS = Workers()

@@ -5,7 +5,8 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from wassermap.maps.metrics.by_name import fit_metric
-from wassermap.maps.metrics.points import Dense, Sparse, squared_distances
+from wassermap.maps.metrics.points import Dense, Sparse
+from wassermap.maps.metrics.tiles import squared_distances
 from wassermap.maps.neighbours.brute_force import nearest
 from wassermap.maps.neighbours.cells import find_cells
 from wassermap.maps.neighbours.nn_descent import neighbour_graph

@@ -1,6 +1,6 @@
 """AnnData files. Only the chosen matrix and the names of its rows and columns are read."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,16 @@ from wassermap.extras import import_extra
 from wassermap.io.formats.numpy_matlab import check_finite, check_shape
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import Samples
-from wassermap.io.scanpy_maps import usual_representation
 from wassermap.spectra.axis import MAX_VALUES, check_size
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.wording import find_name, listing, select_names
 
 _MOST_DENSIFIED = 2**24  # values of a sparse matrix. Dense rows suit every method
+_MOST_PLAIN_VARIABLES = 50  # as in scanpy
+
+
+def usual_representation(n_variables: int, obsm: Container[str]) -> str:
+    return "X_pca" if n_variables > _MOST_PLAIN_VARIABLES and "X_pca" in obsm else "X"
 
 
 def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samples:
@@ -68,7 +72,7 @@ def read_h5ad(path: Path, options: ReadOptions, features: Sequence[str]) -> Samp
         obs.index = pd.Index(numbered(len(obs)))
     obs = options.dropped.removed_from(obs)
     ids, id_name, meta = _split_obs(obs, options.id_column, str(path))
-    check_finite(values, ids, f"{path}, matrix '{name}'")
+    check_finite(values, ids, f"{path}, matrix '{name}'", options.fill_gaps)
     note = f"The features are those of '{name}'."
     if others := [other for other in names if other != name]:
         note += f" --array chooses another: {listing(others)}."

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from wassermap.errors import InputError
 from wassermap.io.guard import check_unpacked, damaged
 from wassermap.io.options import ReadOptions
-from wassermap.io.samples import Samples
+from wassermap.io.samples import FILLING_HINT, Samples
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.headings import is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
@@ -158,7 +158,7 @@ def array_samples(arrays: Arrays, notes: list[str], source: str, options: ReadOp
     meta = _without_dropped(meta, options)
     id_name = _id_name(list(meta), options.id_column, source)
     ids = text_ids(meta.pop(id_name).tolist()) if id_name else numbered(len(values))
-    check_finite(values, ids, f"{source}, array '{name}'")
+    check_finite(values, ids, f"{source}, array '{name}'", options.fill_gaps)
     return Samples(
         source=source,
         values=values,
@@ -194,17 +194,21 @@ def _id_name(names: list[str], wanted: str | None, source: str) -> str | None:
     return next((n for n in names if names_id(n.rpartition(".")[2].removesuffix("s"))), None)
 
 
-def check_finite(values: Any, ids: np.ndarray, place: str) -> None:
-    """`values` is an array or a CSR array."""
+def check_finite(values: Any, ids: np.ndarray, place: str, allow_gaps: bool = False) -> None:
+    """`values` is an array, which may have gaps, or a CSR array."""
     stored = values if isinstance(values, np.ndarray) else values.data
-    if stored.dtype.kind != "f" or np.isfinite(stored).all():
+    if stored.dtype.kind != "f":
         return
-    first = np.argmin(np.isfinite(stored))
+    is_good = ~np.isinf(stored) if allow_gaps and stored is values else np.isfinite(stored)
+    if is_good.all():
+        return
+    first = np.argmin(is_good)
+    hint = FILLING_HINT if stored is values and np.isnan(stored.flat[first]) else ""
     if stored is values:
         row, column = np.unravel_index(first, values.shape)
     else:
         row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
     raise InputError(
         f"{place}, row {row + 1} (sample '{ids[row]}'), column {column + 1}: "
-        f"{stored.flat[first]} is not a finite number. Correct it or delete the row."
+        f"{stored.flat[first]} is not a finite number. Correct it or delete the row.{hint}"
     )

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and never over an input or a library."""
+"""Writing a file whole or not at all, and never over an input, a library or a map."""
 
 import os
 import secrets
@@ -53,8 +53,13 @@ def create_for_everyone(path: Path) -> None:
     draft.unlink(missing_ok=True)
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Find out before a long computation that its results could not be saved."""
+def check_outputs(
+    outputs: Iterable[Path], inputs: Iterable[Path], stored: Path | None = None
+) -> None:
+    """Find out before a long computation that its results could not be saved.
+
+    `stored` is the one among them that may replace a file of wassermap's own.
+    """
     paths: dict[Path, Path] = {}
     for path in outputs:
         if path.resolve() in paths:
@@ -68,7 +73,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
                 "overwritten. Choose another name, outside such a folder."
             )
     for path in paths.values():
-        _check_not_stored(path)
+        if path != stored:
+            _check_not_stored(path)
         check_writable(path)
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from wassermap.errors import InputError
 from wassermap.spectra.preprocessing import axis_steps, value_steps
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.spectra import Spectra
+from wassermap.wording import as_text
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,7 +51,7 @@ def packed(value: Any, records: Sequence[Record], arrays: Arrays) -> Any:
 
     match value:
         case np.ndarray() if value.dtype == object:
-            return {"texts": [None if pd.isna(text) else text for text in value]}
+            return {"texts": [*map(_plain_cell, value)]}
         case np.ndarray():
             name = next((n for n, array in arrays.items() if array is value), f"{len(arrays)}.npy")
             arrays[name] = value
@@ -58,15 +60,27 @@ def packed(value: Any, records: Sequence[Record], arrays: Arrays) -> Any:
             return {"recipe": _renamed_steps(value.to_dict(), to_stored=True)}
         case pd.DataFrame():
             return named("table", {name: column.to_numpy() for name, column in value.items()})
+        case pd.Series() | pd.Index():
+            return packed(value.to_numpy(), records, arrays)
         case dict():
             return named("mapping", value)
-        case list():
+        case sparse.csr_array() | sparse.csr_matrix():
+            parts = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
+            return named("csr", parts | {"shape": value.shape})
+        case np.generic():
+            return value.item()
+        case list() | tuple() | range():
             return [packed(entry, records, arrays) for entry in value]
         case None | str() | int() | float():
             return value
     record = {record.kind: record for record in (_SPECTRA, *records)}[type(value)]
     entries = {name: getattr(value, attribute) for name, attribute in record.attributes.items()}
     return named(record.name, entries)
+
+
+def _plain_cell(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+    return None if pd.isna(cell) else cell if isinstance(cell, int | float) else as_text(cell)
 
 
 def unpacked(data: Any, records: Sequence[Record], arrays: Arrays) -> Any:
@@ -86,6 +100,11 @@ def unpacked(data: Any, records: Sequence[Record], arrays: Arrays) -> Any:
     match kind:
         case "mapping":
             return entries
+        case "csr":
+            parts = entries["data"], entries["indices"], entries["indptr"]
+            matrix = sparse.csr_array(parts, tuple(entries["shape"]))
+            matrix.check_format()
+            return matrix
         case "table":
             return pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in entries.items()})
         case "spectra" if entries["meta"].empty:

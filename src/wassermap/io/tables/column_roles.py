@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wassermap.errors import InputError
-from wassermap.io.options import ReadOptions
-from wassermap.io.samples import Samples, names_label
+from wassermap.io.options import ReadOptions, named_in_full
+from wassermap.io.samples import FILLING_HINT, Samples, names_label
 from wassermap.io.tables.grid import evenly_spaced
 from wassermap.io.tables.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
 from wassermap.io.tables.table import Table
@@ -97,11 +97,15 @@ def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int
 def row_samples(
     table: Table, options: ReadOptions, *, label: str | None = None, features: Sequence[str] = ()
 ) -> Samples:
-    free = free_columns(table, options, label)
+    encoded = named_in_full(options.encode)
+    free = [
+        j for j in free_columns(table, options, label) if table.title(j).casefold() not in encoded
+    ]
     run = None if features else table.axis_run(free)
     if features:
         named = select_names(features, table.titles, "column", table.source)
         chosen = sorted({table.columns[k] for k in named} & set(free))
+        _check_are_no_text(table, chosen)
     else:
         chosen = free[run.columns.start : run.columns.stop] if run else []
     rest = sorted(set(free) - set(chosen))
@@ -115,17 +119,18 @@ def row_samples(
     if not features and run is None:
         identifying = _identifying_columns(table, rest)
         chosen = [j for j in numeric if j not in identifying and not names_label(table.names[j])]
-    if not chosen:
+    if not (chosen or encoded):
         raise InputError(
             f"{table.source}: no column of numbers is left to use as a feature. "
-            f"The columns are: {listing(table.titles)}."
+            f"The columns are: {listing(table.titles)}. In embed, --encode maps columns of text."
         )
     ids, id_note = _ids(table, id_column)
     others = sorted(set(kept_columns(table, options)) - {id_column, *chosen})
-    unit, quantity = _stated_units(table, run, chosen[0])
+    unit, quantity = _stated_units(table, run, chosen[0]) if run else (None, None)
+    gap_hint = "" if run else FILLING_HINT
     return Samples(
         source=table.source,
-        values=table.numbers(chosen, ids),
+        values=table.numbers(chosen, ids, allow_gaps=options.fill_gaps, gap_hint=gap_hint),
         features=tuple(map(table.title, chosen)),
         ids=numbered(len(table)) if ids is None else ids,
         has_ids=ids is not None,
@@ -136,6 +141,16 @@ def row_samples(
         quantity=settled_quantity(quantity, options.quantity),
         notes=(*table.notes, id_note),
     )
+
+
+def _check_are_no_text(table: Table, columns: Sequence[int]) -> None:
+    for column in columns:
+        cells = table.head.text(column)
+        if len(cells) > 1 and all(is_word(cell) and not has_unit(cell) for cell in cells):
+            raise InputError(
+                f"{table.source}: '{table.title(column)}' holds text, such as '{cells[0][:40]}', "
+                "and no numbers. In embed, name it in --encode to map it."
+            )
 
 
 def _check_neighbours(table: Table, run: AxisRun, chosen: list[int], numeric: list[int]) -> None:
@@ -163,10 +178,8 @@ def _ids(table: Table, column: int | None) -> tuple[np.ndarray | None, str]:
     return ids, f"IDs come from '{table.title(column)}'."
 
 
-def _stated_units(table: Table, run: AxisRun | None, first: int) -> tuple[str | None, str | None]:
+def _stated_units(table: Table, run: AxisRun, first: int) -> tuple[str | None, str | None]:
     """What the corner, the row of units or the lines above say about spectra in rows."""
-    if run is None:
-        return None, None
     corner = table.names[table.columns[0]]
     if not names_axis(corner) and not corner.startswith("id ("):  # as in "particle size (um)"
         corner = ""

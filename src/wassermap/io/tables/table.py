@@ -118,9 +118,14 @@ class Table:
         decimal = decimal_mark(names[:200]) or self.decimal
         return find_axis(names, lambda name: to_number(name, decimal), self.source)
 
-    def numbers(self, columns: Sequence[int], ids: np.ndarray | None = None) -> np.ndarray:
+    def numbers(
+        self, columns: Sequence[int], ids: np.ndarray | None = None, *, allow_gaps: bool = False,
+        gap_hint: str = "",
+    ) -> np.ndarray:  # fmt: skip
         """The columns as a read-only matrix. A cell that is no finite number is an error."""
         values = np.empty((len(self), len(columns)))
+        if not columns:
+            return values
         step = math.ceil(len(self) / math.ceil(values.size / _CELLS_AT_ONCE)) if values.size else 1
         bad_blocks: list[int] = []
 
@@ -130,7 +135,7 @@ class Table:
             block = values[start:stop]
             text = self._cut(self.body.lines[start:stop], columns)
             block[:] = np.reshape(self._parse(text, block.size), block.shape)
-            if not np.isfinite(block).all():
+            if not (allow_gaps or np.isfinite(block).all()):
                 bad_blocks.append(start)
 
         is_large = len(self) > _MOST_SERIAL_BLOCKS * step  # counting the cores takes a slow import
@@ -138,7 +143,14 @@ class Table:
         if bad_blocks:
             start = min(bad_blocks)
             row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
-            raise self._bad_cell(start + row, columns[position], ids)
+            raise self._bad_cell(start + row, columns[position], ids, gap_hint)
+        for position in (
+            np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist() if allow_gaps else ()
+        ):
+            cells = self.text(columns[position])
+            for row in np.flatnonzero(~np.isfinite(values[:, position])).tolist():
+                if not is_missing(cells[row]):
+                    raise self._bad_cell(row, columns[position], ids)
         values.flags.writeable = False
         return values
 
@@ -168,7 +180,9 @@ class Table:
             return values
         return [to_number(cell, self.decimal) for cell in self.body.cells(text)]
 
-    def _bad_cell(self, row: int, column: int, ids: np.ndarray | None) -> InputError:
+    def _bad_cell(
+        self, row: int, column: int, ids: np.ndarray | None, gap_hint: str = ""
+    ) -> InputError:
         cell = self.body.row(row)[column]
         sample = f" (sample '{ids[row]}')" if ids is not None else ""
         name = f"'{self.names[column]}'" if self.names[column] else column + 1
@@ -184,4 +198,5 @@ class Table:
         fix = "Fill it in" if is_missing(cell) else "Correct it"
         return InputError(
             f"{place}: {problem}. {fix}, delete the row, or leave the column out with --drop."
+            + (gap_hint if is_missing(cell) else "")
         )

@@ -1,7 +1,5 @@
 """Gaussian affinities of each sample to its neighbours, and their scaling to a transport plan."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 
@@ -10,7 +8,7 @@ from wassermap.errors import InputError
 from wassermap.maps.neighbours.brute_force import Neighbours
 from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
 from wassermap.runtime.compiler import kernel
-from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, store
+from wassermap.runtime.lanes import LANES, exp, full, is_less, load, log, minimum, padded, store
 from wassermap.runtime.threads import Workers
 
 _PER_PERPLEXITY = 1.8  # neighbours in large data, where the usual 3 only cost time
@@ -30,11 +28,18 @@ def neighbour_count(perplexity: float, available: int) -> int:
 
 
 def conditional_affinities(squared: Floats, perplexity: float, workers: Workers) -> Floats:
-    """Rows exp(-precision * squared) of sum one and the given perplexity; `squared` ascends."""
+    """Rows exp(-precision * squared) of sum one and the given perplexity; `squared` ascends.
+
+    A row that has fewer neighbours ends in infinities.
+    """
     rows = np.array(squared, np.float32, order="C")
-    if rows.shape[1] < int(_PER_PERPLEXITY * perplexity):  # or they would all count the same
-        perplexity = min(perplexity, max((rows.shape[1] + 1) / 3, 1.5))
-    workers.over(len(rows), 256 * LANES, _calibrate, rows, math.log(perplexity))
+    counts = np.full(padded(len(rows)), rows.shape[1])
+    if len(short := np.flatnonzero(np.isinf(rows[:, -1]))):
+        counts[short] = np.isfinite(rows[short]).sum(axis=1)
+    lowered = np.minimum(perplexity, np.maximum((counts + 1) / 3, 1.5))  # or all would count alike
+    entropies = np.log(np.where(counts < int(_PER_PERPLEXITY * perplexity), lowered, perplexity))
+    entropies = np.minimum(entropies, np.log(counts) - 0.01)
+    workers.over(len(rows), 256 * LANES, _calibrate, rows, entropies.astype(np.float32))
     return rows
 
 
@@ -51,7 +56,10 @@ def joint_affinities(found: Neighbours, perplexity: float, workers: Workers) -> 
     columns = np.empty(starts[-1], np.int32)
     values = np.empty(starts[-1], np.float32)
     _mirror_one_way(index, sums, is_one_way, starts, columns, values)
-    return sparse.csr_array((values, columns, starts), (n, n))
+    affinities = sparse.csr_array((values, columns, starts), (n, n))
+    if np.isinf(found.squared[:, -1]).any():
+        affinities.sum_duplicates()  # short lists are filled up with the sample itself
+    return affinities
 
 
 @kernel
@@ -88,7 +96,7 @@ def _mirror_one_way(
 
 
 @kernel
-def _calibrate(start: int, stop: int, rows: Floats, entropy: float) -> None:
+def _calibrate(start: int, stop: int, rows: Floats, entropies: Floats) -> None:
     """Bisect on the log of the precision, for sixteen rows at once."""
     k = rows.shape[1]
     gaps = np.empty((k, LANES), np.float32)
@@ -111,7 +119,7 @@ def _calibrate(start: int, stop: int, rows: Floats, entropy: float) -> None:
                 store(weights, j * LANES, weight)
                 mass = mass + weight
                 energy = energy + weight * exponent
-            too_wide = is_less(full(entropy), log(mass) + energy / mass)
+            too_wide = is_less(load(entropies, first), log(mass) + energy / mass)
             log_precision += step * (2 * too_wide - 1)
             step /= 2
         for j in range(k):

@@ -33,8 +33,9 @@ _BEGINS_AT = 0.35  # of the descent. By then, sheets that lay on each other have
 
 def local_dimensions(nearest: Neighbours) -> Floats:
     """Levina and Bickel's estimate of the data's dimension, pooled around each sample."""
-    logs = np.log(np.maximum(nearest.squared, 1e-30))
+    logs = np.log(np.clip(nearest.squared, 1e-30, 1e30))
     inverse = np.mean(logs[:, -1:] - logs[:, :-1], axis=1) / 2
+    inverse[np.isinf(nearest.squared[:, -1])] = 0  # too few neighbours to tell
     columns = np.ascontiguousarray(nearest.index.T)
     for _ in range(_SMOOTHING_STEPS):
         inverse = inverse.take(columns).mean(axis=0)
@@ -49,7 +50,8 @@ class LocalShape:
         excess = local_dimensions(nearest) - dims if self._k > 1 else np.full(n, np.inf)
         weights = _WEIGHT * np.interp(excess, (_FULL_UP_TO, _NONE_FROM), (1, 0)) ** 2
         weights *= 2 if dims > 2 else 1  # a solid has more ways to give
-        self._rows = np.flatnonzero(weights * nearest.squared[:, -1])
+        reach = nearest.squared[:, -1]
+        self._rows = np.flatnonzero((weights > 0) & (reach > 0) & (reach < np.inf))
         self._weights = weights[self._rows].astype(np.float32)
         spare = (0, 0), (0, LANES - self._k)
         self._index = np.pad(nearest.index[self._rows], spare, "edge")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from wassermap.arrays import Floats
 from wassermap.maps.layout.cell_forces import CellForces
 from wassermap.maps.layout.gaussian_kl import GaussianKLTerm
 from wassermap.maps.layout.kl import KLTerm
-from wassermap.maps.layout.local_shape import LocalShape
-from wassermap.maps.layout.ties import Ties
 from wassermap.maps.layout.transport_term import TransportTerm
 from wassermap.runtime.compiler import kernel
 
@@ -19,6 +17,13 @@ RECORD_EVERY = 8
 _FIRST_SINKHORN_STEPS = 4
 _LONGEST_MOVE = 5.0
 _COOLING_STEPS = 10  # at the end, with little momentum, so that neighbours stop swinging
+
+
+class NearTerm(Protocol):
+    def add_gradient(
+        self, step: int, steps: int, y: Floats, exaggeration: float, gradient: Floats
+    ) -> None:
+        """Add to KL's gradient, at one of so many steps."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Loss:
     kl_weight: float
     far: TransportTerm | CellForces | None
     far_weight: float
-    near: tuple[Ties | LocalShape, ...] = ()
+    near: tuple[NearTerm, ...] = ()
 
 
 @dataclass(frozen=True)

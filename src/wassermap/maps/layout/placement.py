@@ -1,22 +1,17 @@
 """Placing new samples in a finished map, each by itself."""
 
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
-from wassermap.maps.graph.affinities import conditional_affinities, neighbour_count
+from wassermap.maps.graph.affinities import conditional_affinities
 from wassermap.maps.metrics.histogram_points import Histograms
-from wassermap.maps.metrics.points import (
-    Dense,
-    Points,
-    Precomputed,
-    new_tile,
-    squared_distances,
-)
+from wassermap.maps.metrics.points import Dense, Links, Points, Precomputed
+from wassermap.maps.metrics.tiles import new_tile, squared_distances
 from wassermap.maps.neighbours.brute_force import Neighbours, nearest, nearest_others, offer
 from wassermap.maps.neighbours.cells import CELLS, Cells
+from wassermap.maps.neighbours.linked import among_links
 from wassermap.maps.neighbours.nn_descent import EXACT_UP_TO
 from wassermap.maps.neighbours.rescoring import nearest_histograms
 from wassermap.runtime.compiler import kernel
@@ -33,22 +28,17 @@ class Landmarks:
     """The fitted points, their cells, and their positions."""
 
     def __init__(self, points: Points, cells: Cells, positions: Floats, perplexity: float) -> None:
-        self._tied: dict[bytes, int] = {}  # fitted rows that are at zero from others, by digest
-        if isinstance(points, Precomputed):  # new samples bring their own distances
-            for place, i in enumerate(points.rows):
-                row = points.values[i]
-                if np.count_nonzero(row <= row[i]) > 1:
-                    self._tied[sha256(row).digest()] = place
-            points = Precomputed(np.empty((0, 0), np.float32), points.rows)
         self._points = points
         self._positions = positions
         self._perplexity = perplexity
-        self._k = neighbour_count(perplexity, points.size)
+        self._k = min(int(3 * perplexity), points.size)
         self._cells = cells
         self._index: _CellIndex | None = None
 
-    def _neighbours(self, queries: Points, workers: Workers) -> Neighbours:
+    def neighbours(self, queries: Points | Links, workers: Workers) -> Neighbours:
         points: Any = self._points
+        if isinstance(queries, Links):
+            return among_links(queries, self._k, workers, is_new=True)
         if isinstance(queries, Histograms):
             return nearest_histograms(queries, points, self._k, workers)
         has_cells = len(self._cells.starts) - 1 <= CELLS
@@ -57,17 +47,13 @@ class Landmarks:
             return self._index.nearest(queries, points, self._k, workers)
         return nearest(queries, points, self._k, workers)
 
-    def place(self, queries: Points, workers: Workers) -> Floats:
-        found = self._neighbours(queries, workers)
+    def place(self, queries: Points | Links, workers: Workers) -> Floats:
+        found = self.neighbours(queries, workers)
         y = self._positions[found.index[:, 0]]
-        if self._k > 1:
+        if found.index.shape[1] > 1:
             new = found.squared[:, 0] > _SAME * found.squared[:, 1]
-            if isinstance(queries, Precomputed):
+            if isinstance(queries, Precomputed | Links):  # a zero there may stand for near
                 new |= found.squared[:, 1] == 0
-                for i, row in enumerate(queries.values if self._tied else ()):
-                    if (place := self._tied.get(sha256(row).digest())) is not None:
-                        y[i] = self._positions[place]
-                        new[i] = False
             p = conditional_affinities(found.squared[new], self._perplexity, workers)
             index = np.ascontiguousarray(found.index[new])
             placed = y[new]

@@ -1,4 +1,5 @@
-"""From the user's matrix to `points` with distances. It imports `transport.pairwise`.
+"""From the user's matrix to `points`, with distances by `tiles`. It imports `transport.pairwise`.
 
-`by_name` picks among `vectors`, `precomputed` and `wasserstein`. `duplicates` finds equal rows.
+`by_name` picks among `vectors`, `absolute`, `function`, `wasserstein`, `precomputed` and
+`given_graph`. `duplicates` finds equal rows.
 """

@@ -7,26 +7,29 @@ import numpy as np
 from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
-from wassermap.maps.metrics.points import Points, Precomputed, Sparse
+from wassermap.maps.metrics.points import Links, Points, Precomputed, Sparse, stored
 
 _ROUNDING = 1e-3  # of a squared distance, or of a typical distance
 
 
-def first_equal(points: Points) -> Ints:
+def first_equal(points: Points | Links) -> Ints:
     """For each point, the first one that equals it."""
+    if isinstance(points, Links):
+        return np.arange(points.size)
     if isinstance(points, Precomputed):
         return _first_equal_row(points.values)
     first = np.arange(points.size)
     suspects = first
     keys: Iterable[bytes]
-    rows: Any = points.matrix if isinstance(points, Sparse) else points.values
+    form = stored(points)
+    rows = form.matrix if isinstance(form, Sparse) else form.values
     if sparse.issparse(rows):
         values = rows.data
         spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
         keys = (rows.indices[at].tobytes() + values[at].tobytes() for at in spans)
     else:
         # A checksum clears most rows at once.
-        sums = rows.view(np.uint32).sum(axis=1, dtype=np.uint32)
+        sums = np.ascontiguousarray(rows).view(f"u{rows.itemsize}").sum(axis=1, dtype=np.uint32)
         _, group, counts = np.unique(sums, return_inverse=True, return_counts=True)
         suspects = np.flatnonzero(counts[group] > 1)
         keys = (rows[i].tobytes() for i in suspects)

@@ -1,33 +1,38 @@
 """The metric "precomputed": the matrix is a table of distances."""
 
+from dataclasses import dataclass, field
+from hashlib import sha256
+
 import numpy as np
 from scipy import sparse
 
+from wassermap.arrays import Floats
 from wassermap.errors import InputError
-from wassermap.maps.checks import Matrix
+from wassermap.maps.checks import Matrix, check_not_negative
 from wassermap.maps.metrics.points import Precomputed
 from wassermap.maps.metrics.unit_scale import block_rows, scaled, some_rows, typical_size
 from wassermap.runtime.threads import Workers
 
 
+@dataclass
 class GivenDistances:
+    """`tied` has the fitted rows that are at zero from others, by their digests."""
+
+    scale: float
+    tied: dict[str, int] = field(default_factory=dict)
+
     _ROUNDING = 1e-3  # of a typical distance
     _HARMLESS_ZEROS = 4  # in a row
 
-    def __init__(self, matrix: Matrix) -> None:
-        self._refuse_sparse(matrix)
-        if matrix.shape[0] != matrix.shape[1]:
-            raise InputError(
-                f"With metric='precomputed', X must be a square table of distances, "
-                f"not {matrix.shape[0]} x {matrix.shape[1]}."
-            )
-        self.scale = typical_size(some_rows(matrix).astype(np.float64), matrix)
-        row = int(np.argmax(matrix.diagonal()))
-        if matrix[row, row] > self._ROUNDING * self.scale:
-            raise InputError(
-                f"With metric='precomputed', X must hold distances, but row {row} is at "
-                f"{matrix[row, row]:g} from itself. Turn similarities into distances first."
-            )
+    @classmethod
+    def of(cls, matrix: Matrix) -> "GivenDistances":
+        given = cls(typical_size(some_rows(matrix).astype(np.float64), matrix))
+        check_square(matrix, cls._ROUNDING * given.scale)
+        given._refuse_half_a_table(matrix)
+        given._refuse_zeros_for_unknown(matrix)
+        return given
+
+    def _refuse_half_a_table(self, matrix: Matrix) -> None:
         # Half a table, with zeros in the other, would make all samples equal.
         gaps = np.abs(some_rows(matrix).astype(np.float64) - some_rows(matrix.T))
         if (gaps > self._ROUNDING * (self.scale + np.abs(some_rows(matrix)))).any():
@@ -35,7 +40,6 @@ class GivenDistances:
                 "With metric='precomputed', X must be symmetric. Fill in both halves, "
                 "or pass (X + X.T) / 2."
             )
-        self._refuse_zeros_for_unknown(matrix)
 
     def _refuse_zeros_for_unknown(self, matrix: Matrix) -> None:
         """Zeros that stand for "near" lie between like rows. A few others do the map no harm."""
@@ -56,18 +60,13 @@ class GivenDistances:
             raise InputError(
                 f"With metric='precomputed', X must hold every distance, but a row has about "
                 f"{false_zeros:.0f} zeros towards samples that are unlike it. If zero stands for "
-                "unknown, as in a neighbour graph, fill those in: scipy.sparse.csgraph."
-                "shortest_path(X, directed=False) does."
+                "unknown, as in a neighbour graph, pass scipy.sparse.csr_array(X)."
             )
 
     def points(self, matrix: Matrix, workers: Workers) -> Precomputed:
-        self._refuse_sparse(matrix)
-        if matrix.min() < -self._ROUNDING * self.scale:
-            row, column = np.unravel_index(np.argmin(matrix), matrix.shape)
-            raise InputError(
-                f"Negative values in data: the distance at row {row}, column {column} "
-                f"(counting from 0) is {matrix[row, column]:g}."
-            )
+        if sparse.issparse(matrix):
+            raise InputError("The map was fitted on a dense table of distances, so X must be one.")
+        check_not_negative(matrix, "the distance", self._ROUNDING * self.scale)
         values = np.empty(matrix.shape, np.float32)
 
         def fill(start: int, stop: int) -> None:
@@ -76,10 +75,27 @@ class GivenDistances:
         workers.over(len(values), block_rows(matrix), fill)
         return Precomputed.of(values)
 
-    @staticmethod
-    def _refuse_sparse(matrix: Matrix) -> None:
-        if sparse.issparse(matrix):
-            raise InputError(
-                "With metric='precomputed', X must be dense, not sparse: "
-                "the global layout needs the distances between far samples too."
-            )
+    def note_ties(self, points: Precomputed) -> None:
+        """Their neighbours alone could not tell which of such fitted rows a query is."""
+        for place, i in enumerate(points.rows):
+            row = points.values[i]
+            if np.count_nonzero(row <= row[i]) > 1:
+                self.tied[digest(row)] = place
+
+
+def digest(row: Floats) -> str:
+    return sha256(row.tobytes()).hexdigest()
+
+
+def check_square(matrix: Matrix, rounding: float) -> None:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(
+            f"With metric='precomputed', X must be a square table of distances, "
+            f"not {matrix.shape[0]} x {matrix.shape[1]}."
+        )
+    row = int(np.argmax(matrix.diagonal()))
+    if matrix[row, row] > rounding:
+        raise InputError(
+            f"With metric='precomputed', X must hold distances, but row {row} is at "
+            f"{matrix[row, row]:g} from itself. Turn similarities into distances first."
+        )

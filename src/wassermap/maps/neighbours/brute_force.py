@@ -3,16 +3,8 @@
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
-from wassermap.maps.metrics.points import (
-    Dense,
-    Searched,
-    all_rows,
-    clear_tile,
-    load_tile,
-    new_tile,
-    plain,
-    score,
-)
+from wassermap.maps.metrics.points import Dense, Searched, all_rows, stored
+from wassermap.maps.metrics.tiles import clear_tile, load_tile, new_tile, score
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES, first_lane, lanes_at_most, load
 from wassermap.runtime.threads import Workers
@@ -55,7 +47,7 @@ def nearest(
     rows = all_rows(queries)
     left_out = np.full(queries.size, -1, np.int32) if own is None else own.astype(np.int32)
     # Dense rows are taken in blocks that stay in the cache while each tile passes over them.
-    form = plain(points)
+    form = stored(points)
     block = max(2**20 // form.values.shape[1], 512) if isinstance(form, Dense) else form.size
     blocks = np.array_split(all_rows(points), -(-points.size // block))
 
@@ -101,12 +93,12 @@ def offer(
                     hits &= hits - 1
                     i = np.uint32(in_tile[lane])
                     if batch[c] != own[i]:
-                        _insert(entries[i], np.int64(score_bits[c, lane]) << 32 | batch[c])
+                        insert(entries[i], np.int64(score_bits[c, lane]) << 32 | batch[c])
         clear_tile(queries, in_tile, tile)
 
 
 @inlined
-def _insert(entries: Ints, entry: int) -> None:
+def insert(entries: Ints, entry: int) -> None:
     """Put `entry` in its place and drop the farthest. Without branches, the loop vectorises."""
     for slot in range(len(entries) - 1):
         entries[slot] = max(min(entries[slot], entry), entries[slot + 1])

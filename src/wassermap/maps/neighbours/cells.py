@@ -10,7 +10,8 @@ import numpy as np
 
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.maps.metrics.histogram_points import Histograms
-from wassermap.maps.metrics.points import Dense, all_rows, squared_distances, squared_to_chosen
+from wassermap.maps.metrics.points import Dense, all_rows
+from wassermap.maps.metrics.tiles import squared_distances, squared_to_chosen
 from wassermap.maps.neighbours.brute_force import nearest
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES

@@ -13,15 +13,17 @@ import numpy as np
 from wassermap.arrays import Floats, Ints, run_means
 from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import (
+    Called,
     Dense,
     Discounted,
     Points,
     Precomputed,
     Searched,
     all_rows,
-    new_tile,
     plain,
+    stored,
 )
+from wassermap.maps.metrics.tiles import new_tile
 from wassermap.maps.neighbours.brute_force import (
     INDEX_BITS,
     Neighbours,
@@ -61,7 +63,8 @@ def neighbour_graph(
             proxy = under_reduced_cost(plain(proxy), near, workers)
         first = neighbour_graph(proxy, sketch, first_width(form, k, n - 1), workers, rng).index
         return rescore(points, points, (proxy, proxy), first, k, workers)
-    if n <= max(EXACT_UP_TO, 40 * k) or sketch is None or isinstance(form, Precomputed):
+    few = 0 if isinstance(form, Called) else EXACT_UP_TO  # a function takes one pair at a time
+    if n <= max(few, 60 * k) or sketch is None or isinstance(form, Precomputed):
         return nearest(points, points, k, workers, rows)
 
     checked = rng.choice(n, _CHECKED_QUERIES, replace=False)
@@ -80,7 +83,7 @@ def neighbour_graph(
         _fill_links(found.entries, links)
         return each_tile(_offer_links, links)
 
-    if isinstance(form, Dense) and sketch.shape[1] < form.values.shape[1]:
+    if isinstance(values := stored(points), Dense) and sketch.shape[1] < values.values.shape[1]:
         # The sketch's own neighbours are far fewer candidates than the near tiles' members.
         found.index[:] = neighbour_graph(Dense(sketch), sketch, k, workers, rng).index
         recall = follow_links(_SKETCH_BREADTH)

@@ -18,10 +18,14 @@ _POTENTIAL_STEPS = 12
 
 
 def under_reduced_cost(points: Points, found: Neighbours, workers: Workers) -> Discounted:
-    """The points with their potentials, by symmetric Sinkhorn steps on the graph `found`."""
+    return Discounted(points, potentials(found, workers))
+
+
+def potentials(found: Neighbours, workers: Workers) -> Floats:
+    """f, by symmetric Sinkhorn steps on the graph `found`."""
     squared = np.ascontiguousarray(found.squared)
     index = np.ascontiguousarray(found.index)
-    reg = float(np.median(squared[:, -1] - squared[:, 0])) / 2
+    reg = float(np.median(squared.max(1, where=squared < np.inf, initial=0) - squared[:, 0])) / 2
     f = squared[:, 0] / 2
     if reg > 0:
         for _ in range(_POTENTIAL_STEPS):
@@ -30,7 +34,7 @@ def under_reduced_cost(points: Points, found: Neighbours, workers: Workers) -> D
             workers.over(len(f), 4096, _half_step, squared, index, former, np.float32(reg), f)
     # A wild outlier's potential would swamp its distances in float32. Reduced costs can fall a
     # little below zero off the graph, which the last term makes room for.
-    return Discounted(points, np.minimum(f, 1e3 * (abs(np.median(f)) + reg)) - 2 * reg)
+    return np.minimum(f, 1e3 * (abs(np.median(f)) + reg)) - 2 * reg
 
 
 @kernel

@@ -8,6 +8,7 @@ from scipy import sparse
 from wassermap.arrays import Floats
 from wassermap.maps.metrics.histogram_points import Histograms
 from wassermap.maps.metrics.points import Dense, Points, Precomputed, Sparse
+from wassermap.maps.metrics.tiles import squared_distances
 from wassermap.maps.pca import landmark_scaling, principal_axes
 from wassermap.runtime.process import single_blas_thread
 from wassermap.runtime.threads import Workers
@@ -24,8 +25,8 @@ def sketch_of(points: Points, workers: Workers, rng: np.random.Generator) -> Flo
     if isinstance(points, Dense) and (points.size <= _TRAINING or points.values.shape[1] <= _WIDE):
         return points.values
     with single_blas_thread():
-        if isinstance(points, Precomputed):
-            return np.ascontiguousarray(_landmark_coordinates(points, rng), np.float32)
+        if not isinstance(points, Dense | Sparse):
+            return np.ascontiguousarray(_landmark_coordinates(points, workers, rng), np.float32)
         if isinstance(points, Sparse):
             used, columns = np.unique(points.columns, return_inverse=True)
             shape = points.size, len(used)
@@ -46,10 +47,13 @@ def _leading_axes(rows: Any, power_steps: int, rng: np.random.Generator) -> Floa
     return principal_axes(tamed, width, power_steps=power_steps, seed=seed)[1].T.astype(np.float32)
 
 
-def _landmark_coordinates(points: Precomputed, rng: np.random.Generator) -> Floats:
+def _landmark_coordinates(points: Points, workers: Workers, rng: np.random.Generator) -> Floats:
     """Classical scaling of some points, with the others placed by their distances to those."""
-    chosen = rng.permutation(points.size)[:_LANDMARKS]
-    table = points.values[np.ix_(points.rows, points.rows[chosen])].astype(np.float64)
+    # Unless they are given, the landmarks' distances are a large part of the search's cost.
+    chosen = rng.permutation(points.size)[
+        : _LANDMARKS // (1 if isinstance(points, Precomputed) else 4)
+    ]
+    table = squared_distances(points.take(chosen), points, workers).T.astype(np.float64)
     reach = np.median(table[chosen], axis=1)
     usual = reach <= 1e4 * np.median(reach)  # a wild landmark's rounding would swamp the rest
     chosen = chosen[usual]

@@ -13,6 +13,7 @@ offset, without bounds checks.
 """
 
 from wassermap.runtime.lanes.arithmetic import (
+    absolute,
     dot,
     exp,
     first_lane,
@@ -42,8 +43,8 @@ from wassermap.runtime.lanes.memory import (
 )
 
 __all__ = [
-    "LANES", "Depth", "Vector", "busy_depth", "depth_of", "dot", "entries", "exp", "first_lane",
-    "full", "full_like", "gather", "greatest", "is_less", "lane_numbers", "lanes_at_most", "least",
-    "load", "load_some", "log", "maximum", "minimum", "padded", "point", "sqrt", "store",
-    "store_sum", "total", "where_less",
+    "LANES", "Depth", "Vector", "absolute", "busy_depth", "depth_of", "dot", "entries", "exp",
+    "first_lane", "full", "full_like", "gather", "greatest", "is_less", "lane_numbers",
+    "lanes_at_most", "least", "load", "load_some", "log", "maximum", "minimum", "padded", "point",
+    "sqrt", "store", "store_sum", "total", "where_less",
 ]  # fmt: skip

@@ -78,11 +78,21 @@ def dot(call: Call) -> Any:
     return [reduce(partial(call.builder.fadd, flags=_FLAGS), products)]
 
 
+def _in_each_lane(call: Call, function: str) -> Any:
+    name = f"llvm.{function}.v{LANES}f{call.result.element.bitwidth}"
+    return [call.intrinsic(name, x.type, x) for x in call.vectors(0)]
+
+
 @primitive(lambda value: value)
 def sqrt(call: Call) -> Any:
     """`sqrt(value)`: the square root in each lane."""
-    name = f"llvm.sqrt.v{LANES}f{call.result.element.bitwidth}"
-    return [call.intrinsic(name, x.type, x) for x in call.vectors(0)]
+    return _in_each_lane(call, "sqrt")
+
+
+@primitive(lambda value: value)
+def absolute(call: Call) -> Any:
+    """`absolute(value)`: each lane without its sign."""
+    return _in_each_lane(call, "fabs")
 
 
 def _fold_all(call: Call, combine: Any) -> Any:
