@@ -138,3 +138,9 @@ def test_the_local_dimension_of_a_cube_is_its_own(dims):
     x = np.random.default_rng(0).random((4000, dims), np.float32)
     found = nearest_others(Dense(x), np.arange(4000), 10, Workers())
     assert np.median(local_dimensions(found)) == pytest.approx(dims, rel=0.1)
+
+
+def test_the_papers_wmap_throws_no_sample_out():
+    x = wm.broken_swiss_roll().points
+    model = wm.WMap(ground="euclidean", transport_weight=0, balance_map=True, ties=False)
+    assert stray(x, model.fit_transform(x)) < 7

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, Ints
 from wassermap.maps.graph.affinities import balance, joint_affinities, neighbour_count
 from wassermap.maps.graph.geodesic import along_the_data, along_the_links
 from wassermap.maps.method import Method
@@ -32,7 +32,7 @@ from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, potentials, 
 from wassermap.maps.neighbours.sketch import sketch_of
 from wassermap.runtime.threads import Workers
 
-NEAREST = 10
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Graph:
     straight_squared: Floats  # the same in straight lines, where the data has such
     affinities: sparse.csr_array
     nearest: Neighbours  # each sample's first few
+    strongest: Ints  # its first few by affinity, which in W-map are not the hubs
 
     @classmethod
     def of_neighbours(
@@ -54,10 +55,11 @@ class Graph:
         affinities = joint_affinities(in_flow or found, method.perplexity, workers)
         if method.has_flow:
             balance(affinities, workers)
+        strongest = (in_flow or found).index[:, :_FEW].copy()
         ground = cell_squared
         if method.is_geodesic:
             ground = along_the_data(cell_squared, cells.starts, found.index)
-        return cls(cells, ground, cell_squared, affinities, found.first(NEAREST))
+        return cls(cells, ground, cell_squared, affinities, found.first(_FEW), strongest)
 
 
 def build_graph(points: Points | Links, method: Method, workers: Workers) -> Graph:

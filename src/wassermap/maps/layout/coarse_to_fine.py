@@ -90,7 +90,7 @@ def _samples_loss(graph: Graph, method: Method, cost: Floats, workers: Workers) 
     kl = KLTerm(affinities, method.dims, workers, method.balance_map)
     near: tuple[NearTerm, ...] = ()
     if method.has_ties:
-        near = Ties(graph.nearest, affinities), LocalShape(graph.nearest, method.dims)
+        near = Ties(graph.strongest, affinities), LocalShape(graph.nearest, method.dims)
     forces = None
     if weight := max(method.transport_weight, method.distance_weight):
         shares = method.transport_weight / weight, method.distance_weight / weight
@@ -121,6 +121,8 @@ def _fine_schedule(method: Method, n: int, held: int, share: float = 1) -> Sched
     ratio = max(method.early_exaggeration / method.exaggeration, 1)
     # A larger map has farther to expand. A higher rate would shake neighbours apart.
     momentum = 1 - 0.08 * min(10_000 / n, 1) ** 0.38
+    if method.balance_map:  # the multipliers lag behind the map
+        momentum -= 0.07
     rate = 1.5 if n < _MANY else 1.35
     return Schedule(method.exaggeration * ratio**fading, np.ones(count), momentum, rate)
 

@@ -25,7 +25,7 @@ from wassermap.runtime.lanes import (
 )
 from wassermap.runtime.threads import Workers, chunked
 
-_MOST_IMBALANCE = 30
+_MOST_IMBALANCE = 4  # a lone point with a greater multiplier would be thrown out of the map
 
 
 class KLTerm:

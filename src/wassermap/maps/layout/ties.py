@@ -14,7 +14,6 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.layout.transport_term import holding_steps
-from wassermap.maps.neighbours.brute_force import Neighbours
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import Depth, depth_of
 
@@ -29,9 +28,9 @@ _STRAY_SAMPLES = 8  # a piece of no more is tied back whatever it shares
 class Ties:
     """The minimum spanning forest of the data's nearest neighbours, by length in the map."""
 
-    def __init__(self, neighbours: Neighbours, affinities: sparse.csr_array) -> None:
+    def __init__(self, nearest: Ints, affinities: sparse.csr_array) -> None:
         self._graph = affinities.indptr, affinities.indices
-        self._nearest = nearest = np.ascontiguousarray(neighbours.index)
+        self._nearest = nearest
         # In small data any two neighbourhoods overlap, so sharing says less.
         self._shared = np.full(nearest.size, -1, np.float32)  # of each link, once it is asked for
         self._least_shared = float(np.clip(8 * affinities.nnz / len(nearest) ** 2, 0.4, 0.8))
