@@ -102,7 +102,10 @@ def test_an_even_sheet_or_solid_is_drawn_without_holes(method, dims):
 
 def test_a_large_sheet_keeps_its_neighbours():
     x = np.random.default_rng(1).random((40_000, 2))
-    assert recall(x, wm.WtSNE().fit_transform(x)) > 0.87
+    y = wm.WtSNE().fit_transform(x)
+    assert recall(x, y) > 0.87
+    assert wm.map_quality(x, y).tear == pytest.approx(tear(x, y), rel=0.01)
+    assert tear(x, y) < 0.05
 
 
 @pytest.mark.parametrize("seed", [1, 4, 6, 10, 11])

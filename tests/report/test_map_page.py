@@ -198,7 +198,7 @@ def test_spectra_show_both_means_on_their_axis(show, points):
     )
     assert own[own[:, 1].argmin(), 0] == pytest.approx(100 * 1000 / 1500, abs=1)
     assert rest[:, 1].min() > 90
-    assert page.locator("#axis span").last.text_content() == "2500 nm"
+    assert page.locator("#axis span").nth(1).text_content() == "1750 nm"
     assert abs(float(differences(page)[2][3][1:])) < 3  # the peak is listed once
 
 

@@ -33,6 +33,7 @@ EXACT_UP_TO = 5000
 _PAIRS = 200_000
 _MOST_K = 1000
 _LINKS = 10  # neighbours that join the data, for tears
+_RECHECKED = 500
 _BATCH = 256
 _TABULATED_FROM = 200  # features; then looking a distance up beats computing it again
 _LEAST_RANKED = 64  # histograms
@@ -136,6 +137,8 @@ def map_quality(
     if len(others):
         of_all[1] = neighbours_of_all(layout, width, workers, rng)
         of_all[0] = neighbours_of_all(data, min(_LINKS, n - 1), workers, rng)
+        if not isinstance(data, Histograms):
+            _recheck_stretched(data, *of_all[0], np.asarray(Y, float), workers)
         chosen = of_all[1][0][others, :k]
         limits = squared_to_chosen(data, others, chosen, workers)
         closer = _closer(to_queries, others, chosen, queries, workers, limits)
@@ -178,6 +181,16 @@ def _tabulated(
     table = np.hstack([squared_distances(ranked, part, workers) for part in parts])
     place = np.argsort(order)
     return Precomputed(table, place), Precomputed(np.ascontiguousarray(table.T), place)
+
+
+def _recheck_stretched(
+    data: Points, index: Ints, squared: Floats, y: Floats, workers: Workers
+) -> None:
+    """Search exactly where the map sets neighbours far apart: a false one would pass for a tear."""
+    lengths = np.linalg.norm(y[:, None] - y[index], axis=2)
+    rows = np.argpartition(np.median(lengths, axis=1), -_RECHECKED)[-_RECHECKED:]
+    exact = nearest_others(data, rows, index.shape[1], workers)
+    index[rows], squared[rows] = exact.index, exact.squared
 
 
 def _widest_tear(neighbours: Ints, y: Floats) -> float:

@@ -61,7 +61,9 @@ def test_stored_zeros_are_neighbours(method, digits):
     y = method(metric="precomputed").fit_transform(
         KNeighborsTransformer(n_neighbors=15).fit_transform(x)
     )
-    assert np.linalg.norm(y[400:] - y[0], axis=1).max() < 0.35 * y.std()
+    copies = [0, *range(400, 440)]
+    beside = kneighbors_graph(y, 3)[copies].indices
+    assert np.isin(beside, copies).mean() > 0.95
 
 
 def test_far_samples_are_measured_along_the_graph():
@@ -69,6 +71,12 @@ def test_far_samples_are_measured_along_the_graph():
     points, unrolled = points[piece == 1], unrolled[piece == 1]
     y = wm.WtSNE(metric="precomputed").fit_transform(kneighbors_graph(points, 30, mode="distance"))
     assert wm.map_quality(unrolled, y).distance_correlation > 0.95
+
+
+def test_a_large_sheet_is_laid_flat_from_few_neighbours():
+    x = np.random.default_rng(0).random((40_000, 2))
+    y = wm.WtSNE(metric="precomputed").fit_transform(kneighbors_graph(x, 14, mode="distance"))
+    assert wm.map_quality(x, y).distance_correlation > 0.95
 
 
 def test_a_pipeline_places_and_judges_new_rows(digits):

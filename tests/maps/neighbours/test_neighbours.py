@@ -9,7 +9,7 @@ from wassermap.maps.metrics.points import Dense, Sparse
 from wassermap.maps.metrics.tiles import squared_distances
 from wassermap.maps.neighbours.brute_force import nearest
 from wassermap.maps.neighbours.cells import find_cells
-from wassermap.maps.neighbours.nn_descent import neighbour_graph
+from wassermap.maps.neighbours.nn_descent import neighbour_graph, neighbours_of_all
 from wassermap.maps.neighbours.sketch import sketch_of
 from wassermap.runtime.threads import Workers
 
@@ -75,6 +75,13 @@ def test_recall_on_noise(features):
 def test_recall_on_wide_rows_whatever_their_sketch_holds(decay):
     x = np.random.default_rng(0).normal(size=(9000, 300)) / np.arange(1, 301) ** decay
     assert recall(x, k=36) >= 0.95
+
+
+def test_no_sample_of_a_sheet_is_left_with_wrong_neighbours():
+    x = np.random.default_rng(0).random((60_000, 2), np.float32)
+    found = neighbours_of_all(Dense(x), 36, WORKERS, np.random.default_rng(0))[0][:, :10]
+    true = NearestNeighbors(n_neighbors=10).fit(x).kneighbors()[1]
+    assert (found[:, :, None] == true[:, None]).any(axis=2).mean(axis=1).min() >= 0.4
 
 
 def test_recall_on_sparse_rows(clusters):

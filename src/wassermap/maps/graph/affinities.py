@@ -27,7 +27,9 @@ def neighbour_count(perplexity: float, available: int) -> int:
     return k
 
 
-def conditional_affinities(squared: Floats, perplexity: float, workers: Workers) -> Floats:
+def conditional_affinities(
+    squared: Floats, perplexity: float, workers: Workers, available: int | None = None
+) -> Floats:
     """Rows exp(-precision * squared) of sum one and the given perplexity; `squared` ascends.
 
     A row that has fewer neighbours ends in infinities.
@@ -36,7 +38,9 @@ def conditional_affinities(squared: Floats, perplexity: float, workers: Workers)
     counts = np.full(padded(len(rows)), rows.shape[1])
     if len(short := np.flatnonzero(np.isinf(rows[:, -1]))):
         counts[short] = np.isfinite(rows[short]).sum(axis=1)
-    lowered = np.minimum(perplexity, np.maximum((counts + 1) / 3, 1.5))  # or all would count alike
+    # Few neighbours would all count alike. That is worst where they are all the samples there are.
+    share = np.interp(rows.shape[1] / (available or 1), (1 / 4, 1 / 2), (0.8, 1 / 3))
+    lowered = np.minimum(perplexity, np.maximum((counts + 1) * share, 1.5))
     entropies = np.log(np.where(counts < int(_PER_PERPLEXITY * perplexity), lowered, perplexity))
     entropies = np.minimum(entropies, np.log(counts) - 0.01)
     workers.over(len(rows), 256 * LANES, _calibrate, rows, entropies.astype(np.float32))
@@ -45,7 +49,7 @@ def conditional_affinities(squared: Floats, perplexity: float, workers: Workers)
 
 def joint_affinities(found: Neighbours, perplexity: float, workers: Workers) -> sparse.csr_array:
     """The symmetric affinities P, of total mass n."""
-    p = conditional_affinities(found.squared, perplexity, workers)
+    p = conditional_affinities(found.squared, perplexity, workers, len(found.entries))
     index = np.ascontiguousarray(found.index)
     n, k = index.shape
     sums = np.empty_like(p)

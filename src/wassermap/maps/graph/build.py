@@ -24,7 +24,7 @@ from wassermap.maps.neighbours.cells import (
 from wassermap.maps.neighbours.linked import (
     among_links,
     between_samples,
-    diffusion_sketch,
+    cells_of_links,
     renumbered,
 )
 from wassermap.maps.neighbours.nn_descent import neighbour_graph
@@ -103,7 +103,7 @@ def _graph_of_links(
     found = among_links(links, k, workers)
     cells = one_cell_each(links.size)
     if not method.is_pure and links.size > CELLS:
-        cells = find_cells(diffusion_sketch(found, workers, rng), workers, rng)
+        cells = cells_of_links(found, workers, rng)
     in_flow = None
     if method.has_flow:
         f = potentials(found.first(FLOW_NEIGHBOURS), workers)

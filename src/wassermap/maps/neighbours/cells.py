@@ -43,8 +43,12 @@ def find_cells(sketch: Floats, workers: Workers, rng: np.random.Generator) -> Ce
     for step in range(_LLOYD_STEPS):
         centres = run_means(training[cells.order], cells.starts)
         cells = _assign(training if step < _LLOYD_STEPS - 1 else sketch, centres, workers)
-    workers.over(len(cells.starts) - 1, 8, _halve, sketch, cells.starts, LANES, cells.order)
+    sort_into_tiles(cells, sketch, workers)
     return cells
+
+
+def sort_into_tiles(cells: Cells, sketch: Floats, workers: Workers) -> None:
+    workers.over(len(cells.starts) - 1, 8, _halve, sketch, cells.starts, LANES, cells.order)
 
 
 def cell_distances(sketch: Floats, starts: Ints, workers: Workers) -> Floats:

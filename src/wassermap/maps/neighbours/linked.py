@@ -5,13 +5,16 @@ import numpy as np
 from wassermap.arrays import Floats, Ints
 from wassermap.maps.metrics.points import Links
 from wassermap.maps.neighbours.brute_force import INDEX_BITS, Neighbours, insert
+from wassermap.maps.neighbours.cells import Cells, sort_into_tiles
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import LANES, full, load, store
 from wassermap.runtime.threads import Workers
 
 _SKETCH_DEPTH = 0, 0  # vectors in a row of the sketch
-_SKETCH_LINKS = 12
+_FOLLOWED_LINKS = 12
 _DIFFUSION_STEPS = 8
+_SEEDS = 215, 30, 10  # later ones go to pieces that had none; the last cell takes what is left
+_MOST_LINKS_TO_A_SEED = 1000
 
 
 def between_samples(links: Links, k: int) -> Links:
@@ -72,17 +75,38 @@ def _renumber(start: int, stop: int, entries: Ints, order: Ints, place: Ints, ou
             out[i, slot] = entry - (entry & INDEX_BITS) + place[entry & INDEX_BITS]
 
 
-def diffusion_sketch(found: Neighbours, workers: Workers, rng: np.random.Generator) -> Floats:
+def cells_of_links(found: Neighbours, workers: Workers, rng: np.random.Generator) -> Cells:
+    """Each sample joins the seed that is the fewest links away, so that a cell is of one piece."""
+    index = np.ascontiguousarray(found.index[:, :_FOLLOWED_LINKS])
+    cell = np.full(len(index), -1, np.int16)
+    for count in _SEEDS:
+        seeds = rng.permutation(np.flatnonzero(cell < 0))[:count]
+        cell[seeds] = cell.max() + 1 + np.arange(len(seeds))
+        _grow(cell, index)
+    cell[cell < 0] = cell.max() + 1
+    cells = Cells(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(np.bincount(cell))))
+    sort_into_tiles(cells, _diffusion_sketch(index, workers, rng), workers)
+    return cells
+
+
+def _grow(cell: Ints, index: Ints) -> None:
+    waiting = np.flatnonzero(cell < 0)
+    for _ in range(_MOST_LINKS_TO_A_SEED):
+        around = cell[index[waiting]]
+        cell[waiting] = around[np.arange(len(waiting)), np.argmax(around >= 0, axis=1)]
+        if not (is_reached := cell[waiting] >= 0).any():
+            return
+        waiting = waiting[~is_reached]
+
+
+def _diffusion_sketch(index: Ints, workers: Workers, rng: np.random.Generator) -> Floats:
     """Noise, averaged again and again over the links, until it is alike among near samples."""
-    index = np.ascontiguousarray(found.index[:, :_SKETCH_LINKS])
-    sketch = rng.random((len(index), LANES * len(_SKETCH_DEPTH)), np.float32) - 0.5
+    sketch = rng.random((len(index), LANES * len(_SKETCH_DEPTH)), np.float32)
     former = np.empty_like(sketch)
     for _ in range(_DIFFUSION_STEPS):
         former, sketch = sketch, former
         workers.over(len(index), 4096, _average, index, former, sketch)
-    sketch -= sketch.mean(axis=0)
-    # Noise lasts longest in small pieces, which would otherwise take most of the cells.
-    return sketch / (np.linalg.norm(sketch, axis=1, keepdims=True) + 1e-20)
+    return sketch
 
 
 @kernel

@@ -31,7 +31,7 @@ from wassermap.maps.neighbours.brute_force import (
     nearest_others,
     offer,
 )
-from wassermap.maps.neighbours.cells import find_cells
+from wassermap.maps.neighbours.cells import CELLS, find_cells
 from wassermap.maps.neighbours.reduced_cost import FLOW_NEIGHBOURS, under_reduced_cost
 from wassermap.maps.neighbours.rescoring import first_width, rescore
 from wassermap.maps.neighbours.sketch import sketch_of
@@ -42,6 +42,7 @@ from wassermap.runtime.threads import Workers
 EXACT_UP_TO = 8000
 _TARGET_RECALL = 0.965  # 0.95, and room for the error of the estimate
 _CHECKED_QUERIES = 384
+_MOST_LONELY = 1000  # samples that are searched exactly; fewer where rows are wide
 _NEAR_TILES = 96
 _BREADTHS = (10, 15, 22, 32, 45, 60)  # links followed from each neighbour, by round
 _SKETCH_BREADTH = 7
@@ -83,7 +84,10 @@ def neighbour_graph(
         _fill_links(found.entries, links)
         return each_tile(_offer_links, links)
 
-    if isinstance(values := stored(points), Dense) and sketch.shape[1] < values.values.shape[1]:
+    values = stored(points)
+    # A high mean recall can hide a few lists that are all wrong, which one round of links mends.
+    has_followed = isinstance(values, Dense) and sketch.shape[1] < values.values.shape[1]
+    if has_followed:
         # The sketch's own neighbours are far fewer candidates than the near tiles' members.
         found.index[:] = neighbour_graph(Dense(sketch), sketch, k, workers, rng).index
         recall = follow_links(_SKETCH_BREADTH)
@@ -91,12 +95,18 @@ def neighbour_graph(
         near_tiles = _near_tiles(sketch, max(_NEAR_TILES, k // 2), workers, rng)
         recall = each_tile(_offer_tiles, near_tiles)
     for breadth in _BREADTHS:
-        if recall >= _TARGET_RECALL:
+        if recall >= _TARGET_RECALL and has_followed:
             break
         recall = follow_links(breadth)
+        has_followed = True
         if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE:
             # Data like noise: the rounds still needed would cost more than all pairs do.
             return nearest(points, points, k, workers, rows)
+    # A sample whose list is all wrong would be drawn in the wrong cluster, and looks lonely here.
+    loneliness = found.squared[:, 0] / (found.squared[found.index[:, 0], -1] + 1e-30)
+    count = min(n // 100 + 1, _MOST_LONELY, _MOST_LONELY * 64 // len(new_tile(points)) + 1)
+    lonely = np.argpartition(loneliness, -count)[-count:]
+    found.entries[lonely] = nearest_others(points, lonely, k, workers).entries
     return found
 
 
@@ -104,7 +114,16 @@ def _near_tiles(sketch: Floats, count: int, workers: Workers, rng: np.random.Gen
     """Each tile and its nearest tiles: the same search, on a sixteenth of the points."""
     centres = run_means(sketch, np.append(np.arange(0, len(sketch), LANES), len(sketch)))
     others = neighbour_graph(Dense(centres), centres, count - 1, workers, rng).index
-    return np.column_stack([np.arange(len(centres), dtype=np.int32), others])
+    own = np.arange(len(centres), dtype=np.int32)
+    near = np.column_stack([own, others])
+    # A tile at the end of one cell and the start of the next has its centre between the two.
+    # It takes its candidates from the tiles beside it.
+    ends = sketch[::LANES], sketch[np.minimum(own * LANES + LANES, len(sketch)) - 1]
+    lengths = np.square(ends[0] - ends[1]).sum(axis=1)
+    for tile in 1 + np.argsort(-lengths[1:-1] / (lengths[:-2] + lengths[2:] + 1e-30))[:CELLS]:
+        beside = np.column_stack([near[tile - 1], near[tile + 1], near[tile]]).ravel()
+        near[tile] = list(dict.fromkeys([tile, *beside.tolist()]))[:count]
+    return near
 
 
 @kernel

@@ -64,6 +64,7 @@ class MapView {
   }
 
   bringIntoSight(rows) {
+    this.project(...this.size); // a zoom may not have been drawn yet
     if (rows.every((row) => this.isInSight(row, 16))) return;
     if (rows.length > 1) this.showAll();
     else this.move(this.size[0] / 2 - this.x[rows[0]], this.size[1] / 2 - this.y[rows[0]]);
