@@ -31,6 +31,7 @@ class CellForces:
         self._sizes = sizes = np.diff(starts)
         self._transport_weight, self._distance_weight = weights
         n = int(starts[-1])
+        self._distance_weight *= max(n / 10_000, 1) ** 0.1  # its gradient falls as a map grows
         self.interval = holding_steps(n)
 
         in_cell = membership(sizes)

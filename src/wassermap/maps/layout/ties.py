@@ -19,8 +19,8 @@ from wassermap.runtime.lanes import Depth, depth_of
 
 _SLACK = 1.5  # links up to this long are whole. A tie's pull rises from here to twice as far
 _PULL = 0.85  # times the share of neighbours. A sample's own can hold against 2 at most
-_STRAY_SHARE = 0.6
-_ENDING = 0.8  # of the descent
+_STRAY_SHARE = 0.4  # in place of theirs, for strays
+_ENDING = 4  # the last renewals
 _CLOSED = 5  # a tie of at most this length
 _STRAY_SAMPLES = 8  # a piece of no more is tied back whatever it shares
 
@@ -41,7 +41,7 @@ class Ties:
         self, step: int, steps: int, y: Floats, exaggeration: float, gradient: Floats
     ) -> None:
         if step % self._interval == 0:
-            self._renew(y, is_ending=step >= _ENDING * steps)
+            self._renew(y, is_ending=steps - step <= _ENDING * self._interval)
         pulls = self._pulls * exaggeration
         _pull(y, self._nearest, self._links, pulls, gradient, depth_of(y.shape[1]))
 
