@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits, load_iris
+from sklearn.neighbors import kneighbors_graph
 
 import wassermap as wm
 from wassermap.cli import main
@@ -41,7 +42,7 @@ def commands(page):
 
 def write_tables():
     iris, rng = load_iris(as_frame=True), np.random.default_rng(0)
-    for name in "flowers", "table":
+    for name in "flowers", "table", "new":
         iris.data.assign(species=iris.target_names[iris.target]).to_csv(f"{name}.csv", index=False)
     images, digits = load_digits(return_X_y=True)
     np.savez("mnist.npz", X=images[:200], y=digits[:200])
@@ -74,6 +75,8 @@ def write_cells():
     obs = pd.DataFrame({"cell_type": digits[:200].astype(str)}, index=map(str, range(200)))
     cells = pytest.importorskip("anndata").AnnData(images[:200], obs)
     cells.obsm["X_pca"] = wm.ProbabilisticPCA(40).fit_transform(cells.X)
+    cells.uns["neighbors"] = {"distances_key": "distances"}
+    cells.obsp["distances"] = kneighbors_graph(cells.X, 14, mode="distance")
     cells.write_h5ad("cells.h5ad")
 
 

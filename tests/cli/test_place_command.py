@@ -38,7 +38,7 @@ EMBED = "embed wines.csv --label grape --drop buyer --fill-gaps --encode cask,ce
 
 def test_the_messages_name_the_options(run, wines):
     assert "--fill-gaps" in run("embed", "wines.csv").error
-    assert "unless --encode names it: cask, grape" in run("embed", "wines.csv", "--fill-gaps").err
+    assert "--encode adds it: cask, grape" in run("embed", "wines.csv", "--fill-gaps").err
     assert "--encode" in run("embed", "wines.csv", "--features", "price,cask").error
     wines[["id", "cask", "grape"]].to_csv("text.csv", index=False)
     assert "--encode" in run("embed", "text.csv").error

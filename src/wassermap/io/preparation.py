@@ -99,7 +99,7 @@ def with_hint_at_text(samples: Samples) -> Samples:
     ]
     if not unused or samples.axis is not None:
         return samples
-    return samples.with_notes(f"Text is not mapped, unless --encode names it: {listing(unused)}.")
+    return samples.with_notes(f"Text is not mapped. In embed, --encode adds it: {listing(unused)}.")
 
 
 def made_like(samples: Samples, like: Samples) -> Samples:
@@ -111,7 +111,8 @@ def made_like(samples: Samples, like: Samples) -> Samples:
     how = like.preparation
     if how.spread is not None:
         samples = samples.rescaled(how.centre, how.spread)
-    return with_text_encoded(with_gaps_filled(samples, like.values), how.categories)
+    samples = with_text_encoded(with_gaps_filled(samples, like.values), how.categories)
+    return replace(samples, preparation=how)
 
 
 def _on_axis_of(samples: Samples, like: Samples) -> Samples:

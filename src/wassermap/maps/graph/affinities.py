@@ -41,8 +41,7 @@ def conditional_affinities(
     # Few neighbours would all count alike. That is worst where they are all the samples there are.
     share = np.interp(rows.shape[1] / (available or 1), (1 / 4, 1 / 2), (0.8, 1 / 3))
     lowered = np.minimum(perplexity, np.maximum((counts + 1) * share, 1.5))
-    entropies = np.log(np.where(counts < int(_PER_PERPLEXITY * perplexity), lowered, perplexity))
-    entropies = np.minimum(entropies, np.log(counts) - 0.01)
+    entropies = np.minimum(np.log(lowered), np.log(counts) - 0.01)
     workers.over(len(rows), 256 * LANES, _calibrate, rows, entropies.astype(np.float32))
     return rows
 

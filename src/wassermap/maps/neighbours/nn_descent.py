@@ -45,6 +45,7 @@ _CHECKED_QUERIES = 384
 _MOST_LONELY = 1000  # samples that are searched exactly; fewer where rows are wide
 _NEAR_TILES = 96
 _BREADTHS = (10, 15, 22, 32, 45, 60)  # links followed from each neighbour, by round
+_BREADTHS_BY_PAIRS = (18, 36, 45, 60)
 _SKETCH_BREADTH = 7
 _EXACT_BELOW_RECALL = 0.6  # after a round...
 _AFFORDABLE = 500_000  # ...if there are no more samples than this
@@ -64,17 +65,27 @@ def neighbour_graph(
             proxy = under_reduced_cost(plain(proxy), near, workers)
         first = neighbour_graph(proxy, sketch, first_width(form, k, n - 1), workers, rng).index
         return rescore(points, points, (proxy, proxy), first, k, workers)
-    few = 0 if isinstance(form, Called) else EXACT_UP_TO  # a function takes one pair at a time
+    few = 0 if isinstance(form, Called) else EXACT_UP_TO
     if n <= max(few, 60 * k) or sketch is None or isinstance(form, Precomputed):
         return nearest(points, points, k, workers, rows)
+    return _descend(points, sketch, k, workers, rng)
 
-    checked = rng.choice(n, _CHECKED_QUERIES, replace=False)
+
+def _descend(
+    points: Searched, sketch: Floats, k: int, workers: Workers, rng: np.random.Generator,
+    target: float = _TARGET_RECALL,
+) -> Neighbours:  # fmt: skip
+    n = points.size
+    rows = all_rows(points)
+    # A user's function takes one pair at a time, so queries gain nothing by sharing candidates.
+    by_pairs = isinstance(plain(points), Called)
+    checked = rng.choice(n, _CHECKED_QUERIES // (3 if by_pairs else 1), replace=False)
     true_reach = nearest_others(points, checked, k, workers).squared[:, -1:]
     found = Neighbours(n, k)
 
-    def each_tile(offer_to: Callable[..., None], hints: Ints) -> float:
+    def each_tile(offer_to: Callable[..., None], *hints: object) -> float:
         def search(start: int, stop: int) -> None:
-            offer_to(start, stop, points, rows, hints, new_tile(points), found.entries)
+            offer_to(start, stop, points, rows, *hints, new_tile(points), found.entries)
 
         workers.over(n, LANES * max(n // 4096, 32), search)
         return float(np.mean(found.squared[checked] <= true_reach))
@@ -82,29 +93,34 @@ def neighbour_graph(
     def follow_links(breadth: int) -> float:
         links = np.empty((n, 2 * min(breadth, k)), np.int32)
         _fill_links(found.entries, links)
-        return each_tile(_offer_links, links)
+        return each_tile(_offer_links, links, 1 if by_pairs else LANES)
 
     values = stored(points)
     # A high mean recall can hide a few lists that are all wrong, which one round of links mends.
-    has_followed = isinstance(values, Dense) and sketch.shape[1] < values.values.shape[1]
-    if has_followed:
+    is_wide = isinstance(values, Dense) and sketch.shape[1] < values.values.shape[1]
+    has_followed = is_wide or by_pairs
+    if by_pairs:
+        found.index[:] = _descend(Dense(sketch), sketch, k, workers, rng, target=0).index
+        recall = 0.0
+    elif is_wide:
         # The sketch's own neighbours are far fewer candidates than the near tiles' members.
         found.index[:] = neighbour_graph(Dense(sketch), sketch, k, workers, rng).index
         recall = follow_links(_SKETCH_BREADTH)
     else:
         near_tiles = _near_tiles(sketch, max(_NEAR_TILES, k // 2), workers, rng)
         recall = each_tile(_offer_tiles, near_tiles)
-    for breadth in _BREADTHS:
-        if recall >= _TARGET_RECALL and has_followed:
+    for breadth in _BREADTHS_BY_PAIRS if by_pairs else _BREADTHS:
+        if recall >= target and has_followed:
             break
         recall = follow_links(breadth)
         has_followed = True
-        if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE:
+        if recall < _EXACT_BELOW_RECALL and n <= _AFFORDABLE and target and not by_pairs:
             # Data like noise: the rounds still needed would cost more than all pairs do.
             return nearest(points, points, k, workers, rows)
     # A sample whose list is all wrong would be drawn in the wrong cluster, and looks lonely here.
     loneliness = found.squared[:, 0] / (found.squared[found.index[:, 0], -1] + 1e-30)
     count = min(n // 100 + 1, _MOST_LONELY, _MOST_LONELY * 64 // len(new_tile(points)) + 1)
+    count = count // 4 + 1 if by_pairs else count
     lonely = np.argpartition(loneliness, -count)[-count:]
     found.entries[lonely] = nearest_others(points, lonely, k, workers).entries
     return found
@@ -167,12 +183,13 @@ def _fill_links(entries: Ints, links: Ints) -> None:
 
 @kernel
 def _offer_links(
-    start: int, stop: int, points: Searched, rows: Ints, links: Ints, tile: Floats, entries: Ints
-) -> None:
+    start: int, stop: int, points: Searched, rows: Ints, links: Ints, together: int, tile: Floats,
+    entries: Ints,
+) -> None:  # fmt: skip
     seen = np.zeros(len(rows), np.bool_)
     candidates = np.empty(len(rows) + 1, np.int32)
-    for first in range(start, stop, LANES):
-        in_tile = rows[first : first + LANES]
+    for first in range(start, stop, together):
+        in_tile = rows[first : first + together]
         count = 0
         for i in in_tile:
             # The present neighbours become candidates again, so the list restarts at its reach.

@@ -1,6 +1,7 @@
 // The picture: where each sample falls on a canvas, and drawing it there.
 const MOST_RINGS = 500;
-const MOST_COUNTS = 150;
+const MOST_STACKS = 3000; // the largest in sight are drawn larger...
+const MOST_COUNTS = 150; // ...and these with their count
 
 class MapView {
   constructor(coordinates) {
@@ -151,7 +152,7 @@ class MapView {
 
   drawStacks(context, { stacks, colours, isSelected }, radius) {
     Object.assign(context, { font: `600 12px ${getComputedStyle(document.body).fontFamily}`, textBaseline: "middle" });
-    const shown = stacks.filter(([row]) => this.isInSight(row));
+    const shown = stacks.filter(([row]) => this.isInSight(row)).slice(0, MOST_STACKS);
     for (let k = shown.length - 1; k >= 0; k--) {
       const [row] = shown[k];
       const grown = Math.min(radius * shown[k].length ** 0.25 + 0.5, 15);
