@@ -58,6 +58,15 @@ def test_gaps_and_text_become_what_scikit_learn_makes_of_them(run, wines):
     assert "cask (3), cellar (2)" in said
 
 
+def test_a_value_in_several_cases_is_one_and_an_empty_sample_is_named(run, wines):
+    wines.loc[:1, "cask"] = "OAK", "\uff4f\uff41\uff4b"
+    wines.loc[3, "price"] = np.nan
+    wines.to_csv("wines.csv", index=False)
+    said = run(*EMBED.split()).err
+    assert "cask (3)" in said
+    assert "no number at all, so their places say little: W3." in said
+
+
 def test_filling_hides_no_typing_error(run, wines):
     wines.astype({"price": object}).replace({"price": {wines["price"][7]: "12O"}}).to_csv(
         "wines.csv", index=False

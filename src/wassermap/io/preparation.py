@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,8 @@ def with_gaps_filled(samples: Samples, model: Any = None) -> Samples:
     name = unused_name("filled gaps", samples.meta.columns)
     places = listing(f"{samples.features[j]} ({gaps[:, j].sum():,})" for j in columns)
     note = f"Filled {count(gaps.sum(), 'gap')} with the column's median, in: {places}."
+    if len(empty := samples.ids[gaps.all(axis=1)]):
+        note += f" These have no number at all, so their places say little: {listing(empty)}."
     meta = samples.meta.assign(**{name: gaps.sum(axis=1)})
     return replace(samples, values=values, meta=meta).with_notes(note)
 
@@ -59,7 +62,8 @@ def _is_text(column: pd.Series) -> bool:
 
 
 def _texts(column: pd.Series) -> list[str]:
-    return ["" if pd.isna(cell) else as_text(cell) for cell in column]
+    """Oak, OAK and the same in full-width letters are one value."""
+    return ["" if pd.isna(cell) else normalize("NFKC", as_text(cell)).casefold() for cell in column]
 
 
 def with_text_encoded(samples: Samples, categories: dict[str, list[str]]) -> Samples:
