@@ -54,8 +54,13 @@ def membership(sizes: Ints) -> sparse.csr_array:
     )
 
 
+def dense(matrix: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
 def stacked(first: Any, second: Any) -> Any:
     """The rows of two dense or sparse matrices, stored as the first is."""
     if sparse.issparse(first):
         return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
-    return np.vstack([first, second.toarray() if sparse.issparse(second) else second])
+    return np.vstack([first, dense(second)])

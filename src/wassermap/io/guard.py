@@ -67,3 +67,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise damaged(path, f"it cannot be read as {kind}: {error}") from error
+
+
+def holds_anything(path: Path) -> bool:
+    return path.exists() and not (path.is_file() and path.stat().st_size == 0)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from wassermap.arrays import dense
 from wassermap.errors import InputError
 from wassermap.io.options import named_in_full
 from wassermap.io.samples import Samples
@@ -27,7 +28,7 @@ def with_gaps_filled(samples: Samples, model: Any = None) -> Samples:
     columns = np.flatnonzero(gaps.any(axis=0))
     known = (samples.values if model is None else model)[:, columns]
     imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-    imputer.fit(known.toarray() if sparse.issparse(known) else known)
+    imputer.fit(dense(known))
     values = samples.values.copy()
     values[:, columns] = imputer.transform(values[:, columns])
     name = unused_name("filled gaps", samples.meta.columns)

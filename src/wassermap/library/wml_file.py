@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wassermap.errors import InputError
-from wassermap.io.guard import check_file, stored_kind
+from wassermap.io.guard import check_file, holds_anything, stored_kind
 from wassermap.io.storage import versions
 from wassermap.io.storage.archive import Format
 from wassermap.io.storage.atomic import check_writable, writing
@@ -91,12 +91,8 @@ def check_destination(path: Path, overwrite: bool) -> None:
     check_writable(path)
 
 
-def _holds_anything(path: Path) -> bool:
-    return path.exists() and not (path.is_file() and path.stat().st_size == 0)
-
-
 def _check_is_no_other_file(path: Path) -> None:
-    if _holds_anything(path) and os.access(path, os.R_OK) and stored_kind(path) != FORMAT.name:
+    if holds_anything(path) and os.access(path, os.R_OK) and stored_kind(path) != FORMAT.name:
         raise InputError(
             f"{path} is not a library, and a library replaces only a library. "
             "Choose another name, or move that file away."
@@ -127,7 +123,7 @@ def save(path: Path, contents: Contents, overwrite: bool) -> Contents | None:
     check_destination(path, overwrite)  # before a lock file is left beside it
     with locked(path):
         check_destination(path, overwrite)
-        replaced = read(path) if _holds_anything(path) else None
+        replaced = read(path) if holds_anything(path) else None
         write(path, contents)
     return replaced
 

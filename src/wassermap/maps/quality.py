@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from wassermap.arrays import Floats, Ints
+from wassermap.arrays import Floats, Ints, dense
 from wassermap.display import summary
 from wassermap.errors import InputError
 from wassermap.maps.checks import checked_matrix, class_codes, seeded_generator, unfolded
@@ -112,7 +112,7 @@ def map_quality(
         )
     classes = None if labels is None else class_codes(labels, n, "labels")
     k = min(k, (n - 1) // 2)
-    Y = Y.toarray() if sparse.issparse(Y) else Y
+    Y = dense(Y)
     data = fit_metric(metric, X, metric_params).points(X, workers)
     layout = fit_metric("euclidean", Y).points(Y, workers)
 

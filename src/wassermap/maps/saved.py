@@ -22,7 +22,7 @@ from wassermap.runtime.process import unnamed_columns
 from wassermap.spectra.metadata import numbered, unused_name
 
 UNLIKE_FROM = 0.99  # novelty
-KINDS = FITTED, NEW, UNLIKE = "fitted", "new", "new, unlike the fitted"
+FITTED, NEW, UNLIKE = "fitted", "new", "new, unlike the fitted"
 _METHODS = {kind.__name__: kind for kind in (WtSNE, WMap, TSNE, SNE)}
 
 
@@ -88,14 +88,14 @@ def place_samples(model: NeighbourMap, old: Samples, new: Samples, *, extend: bo
             "among its new samples. Map the table of all samples with wassermap embed."
         )
     with unnamed_columns():
-        novelty = model.novelty(new.values)
+        novelty = model.novelty(new.values)  # which checks the columns
+        both = old.followed_by(new)
         if extend:
             model = model.extend(new.values)
-            model.samples_ = old.followed_by(new)
+            model.samples_ = both
             embedding = model.embedding_
         else:
             embedding = np.vstack([model.embedding_, model.transform(new.values)])
-    both = old.followed_by(new)
     kind, score = (unused_name(name, both.meta.columns) for name in ("sample", "novelty"))
     n_old = len(old.ids)
     added = {

@@ -1,7 +1,6 @@
 """A saved map's file: the names in it, and what it may replace."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
-from wassermap.io.guard import check_file, stored_kind
+from wassermap.io.guard import check_file, holds_anything, stored_kind
 from wassermap.io.one_file import format_by_ending
 from wassermap.io.samples import Preparation, Samples
 from wassermap.io.storage.archive import Format
@@ -65,7 +64,7 @@ def check_destination(path: Path) -> None:
     if format_by_ending(path) or path.suffix.lower() == ".wml":
         raise InputError(f"{path}: a saved map has a format of its own. Name it {path.stem}.wmm.")
     with writing(path):
-        is_taken = os.access(path, os.F_OK) and not (path.is_file() and not path.stat().st_size)
+        is_taken = holds_anything(path)
     if is_taken and stored_kind(path) != FORMAT.name:
         raise InputError(
             f"{path} is not a saved map, and a map replaces only a map. "

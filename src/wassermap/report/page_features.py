@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats, Ints, membership
+from wassermap.arrays import Floats, Ints, dense, membership
 from wassermap.io.samples import Samples
 
 _MOST_VALUES = 6_000_000  # of two bytes each
@@ -38,7 +38,7 @@ def page_features(samples: Samples, points: Floats) -> dict[str, Any] | None:
         names = tuple(f"{point:.5g}" for point in axis)
     else:
         chosen = _most_telling(rows, points, most) if p > most else np.arange(p)
-        values = _dense(rows[:, chosen]) * spread[chosen] + centre[chosen]
+        values = dense(rows[:, chosen]) * spread[chosen] + centre[chosen]
         names = tuple(names[j] for j in chosen)
     low = values.min(axis=0)
     step = (values.max(axis=0) - low) / _LEVELS
@@ -57,10 +57,6 @@ def page_features(samples: Samples, points: Floats) -> dict[str, Any] | None:
     }
 
 
-def _dense(matrix: Any) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def _most_telling(values: Any, points: Floats, count: int) -> Ints:
     """Each region of the map, however small, brings the features that set it apart."""
     some = np.random.default_rng(0).permutation(len(points))[:_RANKING_ROWS]
@@ -74,7 +70,7 @@ def _most_telling(values: Any, points: Floats, count: int) -> Ints:
     ranks = np.empty((len(sizes), values.shape[1]))
     for at in range(0, values.shape[1], 2048):
         block = rows[:, at : at + 2048].astype(float)
-        means, squares = (_dense(averaging @ power) for power in (block, block * block))
+        means, squares = (dense(averaging @ power) for power in (block, block * block))
         mean, square = (sizes @ moment / len(some) for moment in (means, squares))
         variance = np.maximum(squares - means**2 + square - mean**2, 1e-300)
         ranks[:, at : at + 2048] = -np.abs(means - mean) / np.sqrt(variance)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
+from wassermap.arrays import dense
 from wassermap.errors import InputError
 from wassermap.io.options import StrPath
 from wassermap.report.plots import save_figure, verbatim
@@ -41,7 +42,7 @@ def plot_plan(
     (rows, row_edges), (columns, column_edges) = (_runs(size) for size in plan.shape)
     is_array = isinstance(plan, np.ndarray) or sparse.issparse(plan)
     cells = rows @ (plan @ (columns.T if is_array else columns.T.toarray()))
-    cells = cells.toarray() if sparse.issparse(cells) else cells
+    cells = dense(cells)
 
     if figure is None:
         import matplotlib.pyplot as plt

@@ -10,7 +10,7 @@ from wassermap.maps.graph.affinities import balance, joint_affinities, neighbour
 from wassermap.maps.graph.geodesic import along_the_data, along_the_links
 from wassermap.maps.method import Method
 from wassermap.maps.metrics.histogram_points import Histograms
-from wassermap.maps.metrics.points import Dense, Links, Points, Precomputed
+from wassermap.maps.metrics.points import Dense, Links, Points, Precomputed, stored
 from wassermap.maps.metrics.tiles import squared_distances
 from wassermap.maps.neighbours.brute_force import Neighbours
 from wassermap.maps.neighbours.cells import (
@@ -80,8 +80,9 @@ def build_graph(points: Points | Links, method: Method, workers: Workers) -> Gra
     else:
         sketch = sketch_of(points, workers, rng)
         cells = find_cells(sketch, workers, rng)
+        is_own_sketch = isinstance(points, Dense) and sketch is points.values
         points = points.take(cells.order)
-        sketch = sketch[cells.order]
+        sketch = stored(points).values if is_own_sketch else sketch[cells.order]
         if isinstance(points, Histograms):
             squared = distances_by_medoids(points, cells.starts, workers)
         else:

@@ -47,7 +47,7 @@ def along_the_links(found: Neighbours, starts: Ints) -> Floats:
     edges = _edges_between_cells(starts, first.index)
     edges = edges + edges.T
     shares = edges / np.sqrt(np.outer(*[edges.sum(axis=1)] * 2))
-    reach = first.squared.max(axis=1, where=first.squared < np.inf, initial=0)
+    reach = first.farthest
     steps = np.sqrt([np.median(part) for part in np.split(reach, starts[1:-1])], dtype=float)
     steps = np.maximum(steps, 1e-3 * steps.mean() or 1)
     rarity = 1 - np.log(shares, where=edges > 0, out=np.ones_like(shares))

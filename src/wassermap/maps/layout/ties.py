@@ -31,8 +31,8 @@ class Ties:
     def __init__(self, nearest: Ints, affinities: sparse.csr_array) -> None:
         self._graph = affinities.indptr, affinities.indices
         self._nearest = nearest
-        # In small data any two neighbourhoods overlap, so sharing says less.
         self._shared = np.full(nearest.size, -1, np.float32)  # of each link, once it is asked for
+        # In small data any two neighbourhoods overlap, so sharing says less.
         self._least_shared = float(np.clip(8 * affinities.nnz / len(nearest) ** 2, 0.4, 0.8))
         self._interval = 4 * holding_steps(len(nearest))
         self._links = np.empty(0, np.int64)  # flat positions in `nearest`
@@ -71,11 +71,9 @@ def _root(piece: Ints, i: int) -> int:
 
 
 @inlined
-def _join(piece: Ints, i: int, j: int) -> bool:
-    """Whether they lay in two pieces."""
+def _join(piece: Ints, i: int, j: int) -> None:
     i, j = _root(piece, i), _root(piece, j)
     piece[max(i, j)] = min(i, j)
-    return i != j
 
 
 @inlined

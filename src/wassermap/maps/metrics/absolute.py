@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, dense
 from wassermap.maps.checks import Matrix
 from wassermap.maps.metrics.points import Absolute, Dense, Sparse
 from wassermap.maps.metrics.unit_scale import block_rows
@@ -44,7 +43,7 @@ class AbsoluteRows:
 
         def fill(start: int, stop: int) -> None:
             block = matrix[start:stop]
-            values[start:stop] = self._codes(block.toarray() if sparse.issparse(block) else block)
+            values[start:stop] = self._codes(dense(block))
 
         workers.over(len(values), block_rows(matrix), fill)
         return Dense(values)

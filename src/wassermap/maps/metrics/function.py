@@ -13,7 +13,7 @@ from scipy import sparse
 from wassermap.errors import InputError
 from wassermap.maps.checks import Matrix
 from wassermap.maps.metrics.points import Called, Dense
-from wassermap.maps.metrics.unit_scale import some_rows
+from wassermap.maps.metrics.unit_scale import some_rows, typical_size
 from wassermap.runtime.threads import Workers
 
 _MOST_DENSIFIED = 2**30  # values of a sparse matrix
@@ -26,17 +26,12 @@ class FunctionRows:
         checked, self._entry = _compiled(function)
         rows = _dense(some_rows(matrix))[:64]
         try:
-            to_self, forth, back = (
-                np.array([checked(a, b) for a, b in zip(first, second, strict=True)], float)
-                for first, second in (
-                    (rows, rows),
-                    (rows, rows[::-1].copy()),
-                    (rows[::-1].copy(), rows),
-                )
-            )
+            to_self = np.array([checked(row, row) for row in rows], float)
+            forth = np.array([checked(a, b) for a, b in zip(rows, rows[::-1], strict=True)], float)
         except Exception as error:
             raise InputError(f"The metric's function fails on the first rows: {error!r}") from error
-        self._scale = float(np.median(forth[forth > 0])) if (forth > 0).any() else 1.0
+        back = forth[::-1]
+        self._scale = typical_size(forth, np.zeros(1))
         if (np.abs([to_self, forth - back]) > _ROUNDING * (self._scale + np.abs(forth))).any():
             raise InputError(
                 "The metric's function must give a distance: zero from a row to itself, and the "

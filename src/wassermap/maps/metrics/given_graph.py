@@ -8,11 +8,9 @@ from scipy import sparse
 from wassermap.errors import InputError
 from wassermap.maps.checks import Matrix, check_not_negative
 from wassermap.maps.metrics.points import Links
-from wassermap.maps.metrics.precomputed import check_square
+from wassermap.maps.metrics.precomputed import ROUNDING, check_square
 from wassermap.maps.metrics.unit_scale import scaled, some_rows, typical_size
 from wassermap.runtime.threads import Workers
-
-_ROUNDING = 1e-3  # of a typical distance
 
 
 @dataclass
@@ -27,7 +25,7 @@ class GivenGraph:
         given = cls(typical_size(sample.data, matrix))
         # Links that are all of one length say who is near, and no more.
         has_lengths = matrix.nnz and matrix.data.min() < matrix.data.max()
-        check_square(matrix, _ROUNDING * given.scale if has_lengths else np.inf)
+        check_square(matrix, ROUNDING * given.scale if has_lengths else np.inf)
         peaks = sample.max(axis=1).toarray()
         if (
             has_lengths
@@ -48,7 +46,7 @@ class GivenGraph:
                 "sample, with its distances to its nearest fitted samples."
             )
         if matrix.nnz and matrix.data.min() < 0:
-            check_not_negative(matrix, "the distance", _ROUNDING * self.scale)
+            check_not_negative(matrix, "the distance", ROUNDING * self.scale)
         squared = np.square(scaled(matrix.data.astype(np.float64), self.scale), dtype=np.float32)
         columns = matrix.indices.astype(np.int32, copy=False)
         return Links(sparse.csr_array((squared, columns, matrix.indptr), matrix.shape))

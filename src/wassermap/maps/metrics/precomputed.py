@@ -13,6 +13,8 @@ from wassermap.maps.metrics.points import Precomputed
 from wassermap.maps.metrics.unit_scale import block_rows, scaled, some_rows, typical_size
 from wassermap.runtime.threads import Workers
 
+ROUNDING = 1e-3  # of a typical distance
+
 
 @dataclass
 class GivenDistances:
@@ -21,13 +23,12 @@ class GivenDistances:
     scale: float
     tied: dict[str, int] = field(default_factory=dict)
 
-    _ROUNDING = 1e-3  # of a typical distance
     _HARMLESS_ZEROS = 4  # in a row
 
     @classmethod
     def of(cls, matrix: Matrix) -> "GivenDistances":
         given = cls(typical_size(some_rows(matrix).astype(np.float64), matrix))
-        check_square(matrix, cls._ROUNDING * given.scale)
+        check_square(matrix, ROUNDING * given.scale)
         given._refuse_half_a_table(matrix)
         given._refuse_zeros_for_unknown(matrix)
         return given
@@ -35,7 +36,7 @@ class GivenDistances:
     def _refuse_half_a_table(self, matrix: Matrix) -> None:
         # Half a table, with zeros in the other, would make all samples equal.
         gaps = np.abs(some_rows(matrix).astype(np.float64) - some_rows(matrix.T))
-        if (gaps > self._ROUNDING * (self.scale + np.abs(some_rows(matrix)))).any():
+        if (gaps > ROUNDING * (self.scale + np.abs(some_rows(matrix)))).any():
             raise InputError(
                 "With metric='precomputed', X must be symmetric. Fill in both halves, "
                 "or pass (X + X.T) / 2."
@@ -66,7 +67,7 @@ class GivenDistances:
     def points(self, matrix: Matrix, workers: Workers) -> Precomputed:
         if sparse.issparse(matrix):
             raise InputError("The map was fitted on a dense table of distances, so X must be one.")
-        check_not_negative(matrix, "the distance", self._ROUNDING * self.scale)
+        check_not_negative(matrix, "the distance", ROUNDING * self.scale)
         values = np.empty(matrix.shape, np.float32)
 
         def fill(start: int, stop: int) -> None:

@@ -74,25 +74,33 @@ def _load_dense(queries: Any, rows: Ints, tile: Floats) -> None:
 
 
 @inlined
-def _score_some(
-    x: Floats, tile: Floats, candidates: Ints, c: int, out: Floats, depth: Depth
+def _sum_some(
+    x: Floats, cap: float | None, tile: Floats, candidates: Ints, c: int, out: Floats, depth: Depth
 ) -> None:
-    """Score the candidates from c on, one at each level. They share each load of the tile."""
+    """Sum for the candidates from c on, one at each level. They share each load of the tile."""
     sums = full(0, depth)
     for feature in range(x.shape[1]):
         gaps = load(tile, feature * LANES) - entries(x, candidates, c, feature, depth)
-        sums += gaps * gaps
+        if cap is None:  # settled when it is compiled
+            sums += gaps * gaps
+        else:
+            sums += minimum(absolute(gaps), cap)
     store(out, c * LANES, sums)
 
 
-def _score_dense(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+def _sum_dense_gaps(rows: Any, cap: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    """Without a cap, their squares."""
     last = len(candidates) - len(_AT_ONCE)
     if last < 0:
         for c in range(len(candidates)):
-            _score_some(points.values, tile, candidates, c, out, (0,))
+            _sum_some(rows.values, cap, tile, candidates, c, out, (0,))
     else:
         for c in range(0, len(candidates), len(_AT_ONCE)):
-            _score_some(points.values, tile, candidates, min(c, last), out, _AT_ONCE)
+            _sum_some(rows.values, cap, tile, candidates, min(c, last), out, _AT_ONCE)
+
+
+def _score_dense(points: Any, tile: Floats, candidates: Ints, out: Floats) -> None:
+    _sum_gaps(points, None, tile, candidates, out)
 
 
 def _load_sparse(queries: Any, rows: Ints, tile: Floats) -> None:
@@ -159,31 +167,9 @@ def _score_absolute(points: Any, tile: Floats, candidates: Ints, out: Floats) ->
 
 
 def _sum_gaps(
-    rows: Dense | Sparse, cap: float, tile: Floats, candidates: Ints, out: Floats
+    rows: Dense | Sparse, cap: float | None, tile: Floats, candidates: Ints, out: Floats
 ) -> None:
     """As `score`, for sum min(|x - y|, cap)."""
-
-
-def _sum_dense_gaps(rows: Any, cap: float, tile: Floats, candidates: Ints, out: Floats) -> None:
-    x = rows.values
-    last = len(candidates) - len(_AT_ONCE)
-    if last < 0:
-        for c in range(len(candidates)):
-            _sum_some_gaps(x, cap, tile, candidates, c, out, (0,))
-    else:
-        for c in range(0, len(candidates), len(_AT_ONCE)):
-            _sum_some_gaps(x, cap, tile, candidates, min(c, last), out, _AT_ONCE)
-
-
-@inlined
-def _sum_some_gaps(
-    x: Floats, cap: float, tile: Floats, candidates: Ints, c: int, out: Floats, depth: Depth
-) -> None:
-    sums = full(0, depth)
-    for feature in range(x.shape[1]):
-        gaps = load(tile, feature * LANES) - entries(x, candidates, c, feature, depth)
-        sums += minimum(absolute(gaps), cap)
-    store(out, c * LANES, sums)
 
 
 def _sum_sparse_gaps(rows: Any, cap: float, tile: Floats, candidates: Ints, out: Floats) -> None:

@@ -8,7 +8,7 @@ and unit cost no precision.
 import numpy as np
 from scipy import sparse
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, dense
 from wassermap.maps.checks import Matrix, check_not_negative
 from wassermap.maps.metrics.points import Dense, Sparse
 from wassermap.maps.metrics.unit_scale import block_rows, scaled, some_rows, typical_size
@@ -38,7 +38,7 @@ class DenseRows:
         return Dense(values)
 
     def _vectors(self, rows: Matrix) -> Floats:
-        rows = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64, order="C")
+        rows = np.array(dense(rows), np.float64, order="C")
         if self.name == "euclidean":
             return rows
         if self.name == "hellinger":

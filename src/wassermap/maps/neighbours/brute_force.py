@@ -32,6 +32,11 @@ class Neighbours:
     def squared(self) -> Floats:
         return self.entries.view(np.float32)[:, ::-2]
 
+    @property
+    def farthest(self) -> Floats:
+        """The squared distance to each query's last neighbour, also where its list is short."""
+        return self.squared.max(axis=1, where=self.squared < np.inf, initial=0)
+
     def first(self, k: int) -> "Neighbours":
         """Each query's k nearest, or all that it has."""
         fewer = Neighbours(0, 0)

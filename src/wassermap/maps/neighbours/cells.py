@@ -28,6 +28,12 @@ class Cells(NamedTuple):
     order: Ints
     starts: Ints
 
+    @classmethod
+    def of(cls, cell: Ints) -> "Cells":
+        """From each sample's cell. Empty ones are left out."""
+        sizes = np.bincount(cell)
+        return cls(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[sizes > 0])))
+
 
 def one_cell_each(n: int) -> Cells:
     return Cells(np.arange(n), np.arange(n + 1))
@@ -81,8 +87,7 @@ def distances_by_medoids(points: Histograms, starts: Ints, workers: Workers) -> 
 
 def _assign(vectors: Floats, centres: Floats, workers: Workers) -> Cells:
     cell = nearest(Dense(vectors), Dense(centres), 1, workers).index[:, 0].astype(np.int16)
-    sizes = np.bincount(cell)
-    return Cells(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[sizes > 0])))
+    return Cells.of(cell)
 
 
 @kernel

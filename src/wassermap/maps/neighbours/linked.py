@@ -60,8 +60,7 @@ def _list_links(
 
 def renumbered(found: Neighbours, order: Ints, workers: Workers) -> Neighbours:
     """The same lists, for the samples in this order."""
-    moved = Neighbours(0, 0)
-    moved.entries = np.empty_like(found.entries)
+    moved = Neighbours(*found.entries.shape)
     workers.over(
         len(order), 8192, _renumber, found.entries, order, np.argsort(order), moved.entries
     )
@@ -84,7 +83,7 @@ def cells_of_links(found: Neighbours, workers: Workers, rng: np.random.Generator
         cell[seeds] = cell.max() + 1 + np.arange(len(seeds))
         _grow(cell, index)
     cell[cell < 0] = cell.max() + 1
-    cells = Cells(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(np.bincount(cell))))
+    cells = Cells.of(cell)
     sort_into_tiles(cells, _diffusion_sketch(index, workers, rng), workers)
     return cells
 

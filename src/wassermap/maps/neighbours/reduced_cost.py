@@ -25,7 +25,7 @@ def potentials(found: Neighbours, workers: Workers) -> Floats:
     """f, by symmetric Sinkhorn steps on the graph `found`."""
     squared = np.ascontiguousarray(found.squared)
     index = np.ascontiguousarray(found.index)
-    reg = float(np.median(squared.max(1, where=squared < np.inf, initial=0) - squared[:, 0])) / 2
+    reg = float(np.median(found.farthest - squared[:, 0])) / 2
     f = squared[:, 0] / 2
     if reg > 0:
         for _ in range(_POTENTIAL_STEPS):

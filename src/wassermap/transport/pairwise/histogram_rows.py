@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from wassermap.arrays import dense
 from wassermap.errors import InputError
 from wassermap.transport.arguments import real_array
 from wassermap.transport.problem.weights import is_mass, is_weight
@@ -38,7 +39,7 @@ def as_rows(given: Any, name: str) -> tuple[Rows, tuple[int, ...]]:
 def unit_rows(rows: Rows, name: str, keep_empty_bins: bool) -> Rows:
     """A copy in float64 with each row divided by its sum: an array, or else CSR."""
     if keep_empty_bins:
-        rows = np.array(rows.toarray() if sparse.issparse(rows) else rows, np.float64, order="C")
+        rows = np.array(dense(rows), np.float64, order="C")
         values = rows.reshape(-1)
         starts = np.arange(len(rows) + 1) * rows.shape[1]
     else:
