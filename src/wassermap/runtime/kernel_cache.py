@@ -44,14 +44,14 @@ def sources_of(file: Path) -> list[Path]:
 
 
 @cache
-def _digest(file: str) -> str:
+def source_digest(file: str) -> str:
     digests = (_read(source)[0] for source in sources_of(Path(file)))
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
 class _NamedByDigest(CompileResultCacheImpl):
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._digest = _digest(function.__code__.co_filename)
+        self._digest = source_digest(function.__code__.co_filename)
         super().__init__(function)
 
     def get_filename_base(self, fullname: str, abiflags: str) -> str:

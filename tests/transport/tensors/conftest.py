@@ -15,6 +15,7 @@ class Backend:
     def __init__(self, name):
         self.name = name
         self.device = "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+        self.is_interpreted = name == "triton" and self.device == "cpu"
 
     def __call__(self, values, dtype=torch.float64, grad=False):
         return torch.as_tensor(values, dtype=dtype, device=self.device).clone().requires_grad_(grad)

@@ -10,7 +10,7 @@ from wassermap.transport.problem.weights import ROUNDING
 from wassermap.transport.quantiles import SLIVER, line_distance
 from wassermap.transport.tensors import on_device
 from wassermap.transport.tensors.tensor_inputs import as_array, as_tensors, broadcast, weights_match
-from wassermap.transport.tensors.unit_weights import shares
+from wassermap.transport.tensors.unit_weights import are_valid, shares, total_mass
 
 
 def tensor_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) -> Tensor:
@@ -23,13 +23,12 @@ def tensor_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None
     if is_formed and (is_tracked or on_device.serves(x.device)):
         # Sums of many weights need float64, which Apple's devices lack.
         precise = x.new_empty((), dtype=torch.float32 if x.is_mps else torch.float64)
-        unit_a, unit_b, mass, is_valid = shares(a, b, (x.shape[-1], y.shape[-1]), precise)
-        if is_valid & x.isfinite().all() & y.isfinite().all():
-            sources = _ascending(x, None if a is None else unit_a, precise)
-            targets = _ascending(y, None if b is None else unit_b, precise)
+        if are_valid(a, b, precise) & x.isfinite().all() & y.isfinite().all():
+            sources = _ascending(x, None if a is None else shares(a, x.shape[-1], precise), precise)
+            targets = _ascending(y, None if b is None else shares(b, y.shape[-1], precise), precise)
             size = min(side.dtype.itemsize for side in (a, b, precise) if side is not None)
             distance = _distance(*sources, *targets, p, ROUNDING[size][0])
-            return (distance * mass ** (1 / p)).to(dtype)
+            return (distance * total_mass(a, b, precise) ** (1 / p)).to(dtype)
     return _on_cpu(tensors, p, n_jobs).to(x.device, dtype)
 
 

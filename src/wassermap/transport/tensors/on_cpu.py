@@ -71,7 +71,7 @@ def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     lam = np.zeros(f.shape)
     mu = np.zeros(g.shape)
     with single_blas_thread() if problem.second is not None else nullcontext():
-        if upstream.on_cost is None and upstream.on_plan is None:
+        if not upstream.is_implicit:
             add_plans(batch, f, g, problem.reg, direct, gradient)
         else:
             on_cost = np.zeros(len(f)) if upstream.on_cost is None else as_array(upstream.on_cost)

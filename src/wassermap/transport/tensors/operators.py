@@ -4,7 +4,6 @@ They pass on nothing but tensors: the backward pass gets the inputs and the solu
 its memory does not depend on the number of steps.
 """
 
-import math
 from types import ModuleType
 from typing import Any
 
@@ -45,7 +44,11 @@ def _operator(name: str, more: str, results: int) -> Any:
 
     def declare(function: Any) -> Any:
         def run(*arguments: Any) -> Any:
-            with torch.autocast(arguments[0].device.type, enabled=False):
+            # Triton launches on the current device, whichever holds the tensors.
+            with (
+                torch.autocast(arguments[0].device.type, enabled=False),
+                torch.cuda.device_of(arguments[0]),
+            ):
                 return function(Problem(*arguments[:_FIELDS]), *arguments[_FIELDS:])
 
         return waiting_operator(name, schema)(run)
@@ -73,19 +76,17 @@ def _gradients(
         return tuple(own.zero_() for own in _gradient_shapes(*problem, needs))
     batch = problem.batch
     n, m = problem.shape
-    zeros = f.new_zeros(len(state))
-    on_objective = zeros if on_objective is None else on_objective.reshape(-1)
+    on_objective = f.new_zeros(len(state)) if on_objective is None else on_objective.reshape(-1)
     on_cost = None if on_cost is None else on_cost.reshape(-1)
     on_plan = None if on_plan is None else on_plan.reshape(-1, n, m)
     direct = on_objective if on_cost is None else on_objective + on_cost
-    upstream = Upstream(direct, on_cost, on_plan, needs[0] or needs[1], needs[2] or needs[3])
-    is_implicit = on_cost is not None or on_plan is not None
-    if problem.reg and (is_implicit or upstream.needs_costs):
+    upstream = Upstream(direct, on_cost, on_plan, needs[:2], needs[2] or needs[3])
+    if problem.reg and (upstream.is_implicit or upstream.needs_costs):
         solver = _solver(problem, upstream.needs_costs or on_plan is not None, bool(by_numba))
         found = solver.gradients(problem, state, upstream)
     else:
         in_costs = exact_arcs.gradients(problem, state, direct) if upstream.needs_costs else ()
-        found = Gradients(zeros[:, None], zeros[:, None], in_costs)
+        found = Gradients(0, 0, in_costs)
         on_objective = direct
 
     inputs: tuple[Any, ...] = problem[:4]
@@ -120,19 +121,7 @@ def _in_weights(
 
 @solve.register_fake
 def _solve_shapes(*arguments: Any) -> tuple[Tensor, ...]:
-    problem = Problem(*arguments)
-    batch = problem.batch
-    n, m = problem.shape
-    new = problem.first.new_empty
-    if problem.reg:
-        state = new((math.prod(batch), 2, n + m))
-    else:
-        state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
-    converged = new(batch, dtype=torch.bool)
-    n_iter = new(batch, dtype=torch.int64)
-    f, g = new((*batch, n)), new((*batch, m))
-    by_numba = new((), dtype=torch.bool, device="cpu")
-    return new(batch), new(batch), f, g, converged, new(batch), n_iter, state, by_numba
+    return tuple(Problem(*arguments).blank_outputs(by_numba=False))
 
 
 @_gradients.register_fake

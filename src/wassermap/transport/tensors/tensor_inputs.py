@@ -1,5 +1,6 @@
 """A problem in tensors, and what the solvers of every device return for it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,24 @@ class Problem(NamedTuple):
     def flat(self, tensor: Tensor, item_axes: int) -> Tensor:
         """One row per item; a view if all items share the tensor, or none do."""
         own = tensor.shape[tensor.ndim - item_axes :]
-        return tensor.expand(self.batch + own).reshape(-1, *own)
+        batch = self.batch
+        if len(batch) == 1 and tensor.shape == batch + own:
+            return tensor
+        return tensor.expand(batch + own).reshape(-1, *own)
+
+    def blank_outputs(self, by_numba: bool) -> "Outputs":
+        batch = self.batch
+        n, m = self.shape
+        new = self.first.new_empty
+        if self.reg:
+            state = new((math.prod(batch), 2, n + m))
+        else:
+            state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
+        return Outputs(
+            new(batch), new(batch), new((*batch, n)), new((*batch, m)),
+            new(batch, dtype=torch.bool), new(batch), new(batch, dtype=torch.int64), state,
+            torch.full((), by_numba, device="cpu"),
+        )  # fmt: skip
 
 
 class Outputs(NamedTuple):
@@ -67,16 +85,24 @@ class Upstream(NamedTuple):
     direct: Tensor  # in the cost and the objective together
     on_cost: Tensor | None
     on_plan: Tensor | None
-    needs_costs: bool
+    needs_sides: list[bool]  # M or x, and y
     needs_mu: bool
+
+    @property
+    def needs_costs(self) -> bool:
+        return any(self.needs_sides)
+
+    @property
+    def is_implicit(self) -> bool:
+        return self.on_cost is not None or self.on_plan is not None
 
 
 class Gradients(NamedTuple):
     """lam and mu as in `adjoint`; and the gradient in M, or each item's in its prepared points."""
 
-    lam: Tensor
-    mu: Tensor
-    in_costs: tuple[Tensor, ...]
+    lam: Tensor | float
+    mu: Tensor | float
+    in_costs: tuple[Any, ...]  # one that is not needed may be None
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -7,25 +7,35 @@ from wassermap.transport.problem.weights import ROUNDING, are_equal_masses, is_m
 from wassermap.transport.tensors.tensor_inputs import Problem
 
 
-def shares(
-    a: Tensor | None, b: Tensor | None, sizes: tuple[int, int], model: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """a and b with sums of one, their mass, and whether `check_marginals` would accept them."""
+def allowed_difference(a: Tensor | None, b: Tensor | None) -> float:
+    """Between the masses, as a share."""
+    return ROUNDING[min(8 if side is None else side.itemsize for side in (a, b))][1]
+
+
+def are_valid(a: Tensor | None, b: Tensor | None, model: Tensor) -> Tensor:
+    """Whether `check_marginals` would accept them. `model` has the working precision."""
     given = [side for side in (a, b) if side is not None]
-    totals = [side.to(model.dtype).sum(-1, keepdim=True) for side in given]
+    totals = [side.sum(-1, keepdim=True, dtype=model.dtype) for side in given]
     is_valid = torch.ones((), dtype=torch.bool, device=model.device)
     for side, total in zip(given, totals, strict=True):
         is_valid = is_valid & (is_weight(side) & is_mass(total)).all()
     if len(given) == 2:
-        allowed = ROUNDING[min(side.dtype.itemsize for side in given)][1]
-        is_valid = is_valid & are_equal_masses(totals[0], totals[1], allowed).all()
-    a = model.new_full(sizes[:1], 1 / sizes[0]) if a is None else a.to(model.dtype) / totals[0]
-    b = model.new_full(sizes[1:], 1 / sizes[1]) if b is None else b.to(model.dtype) / totals[-1]
-    return a, b, totals[0][..., 0] if given else model.new_ones(()), is_valid
+        is_valid = is_valid & are_equal_masses(totals[0], totals[1], allowed_difference(a, b)).all()
+    return is_valid
 
 
-def unit_weights(problem: Problem) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`shares`, with a row for each item."""
-    a, b, mass, is_valid = shares(problem.a, problem.b, problem.shape, problem.first)
-    a, b = (problem.flat(side, 1).contiguous() for side in (a, b))
-    return a, b, problem.flat(mass, 0), is_valid
+def total_mass(a: Tensor | None, b: Tensor | None, model: Tensor) -> Tensor:
+    given = b if a is None else a
+    return model.new_ones(()) if given is None else given.sum(-1, dtype=model.dtype)
+
+
+def shares(weights: Tensor | None, size: int, model: Tensor) -> Tensor:
+    if weights is None:
+        return model.new_full((size,), 1 / size)
+    return weights / weights.sum(-1, keepdim=True, dtype=model.dtype)
+
+
+def unit_weights(problem: Problem) -> list[Tensor]:
+    """The `shares` of a and b, with a row for each item."""
+    sides = zip((problem.a, problem.b), problem.shape, strict=True)
+    return [problem.flat(shares(*side, problem.first), 1).contiguous() for side in sides]

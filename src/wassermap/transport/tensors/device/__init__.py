@@ -1,4 +1,5 @@
-"""The entropic loop for tensors that stay on their device. It imports `entropic.step_rule`.
+"""The entropic solver for tensors that stay on their device. It imports `entropic.step_rule`.
 
-`masked_loop` runs over `passes` in plain torch, over matrix `products`, or over Triton `kernels`.
+A `placed` problem is solved by Triton `kernels`, or else by a `masked_attempt`, whose `masked_loop`
+runs over `passes` in plain torch or over matrix `products`. `backward` serves both.
 """

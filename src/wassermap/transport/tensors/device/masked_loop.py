@@ -1,4 +1,4 @@
-"""The entropic solver of `transport.newton`, for a batch of tensors that stay on their device.
+"""The entropic solver of `sinkhorn_newton`, for a batch of tensors that stay on their device.
 
 Choices are made per item, by masks. The host asks whether all are done once in several steps.
 """
@@ -147,7 +147,7 @@ def _newton_step(
     goal = torch.where(active, rule.cg_goal(now.error, tol), math.inf)
     most = min(most, step_rule.most_cg_steps(now.shift.shape[1]))
     ridge = rule.ridge(damping, now.error, torch.full_like(damping, tol))
-    wanted, used = solve_hessian(gibbs, now, gibbs.b - now.received, ridge, goal, most)
+    wanted, used = solve_hessian(gibbs, now, gibbs.b - now.received, ridge[:, None], goal, most)
     step = rule.clipped(wanted)
     trial = gibbs.scaled(now.shift + step)
     gain = (gibbs.b * step).sum(-1) + (gibbs.a * (trial.row_shift - now.row_shift)).sum(-1)
@@ -159,10 +159,10 @@ def _newton_step(
 
 
 def solve_hessian(
-    gibbs: Gibbs, now: Scaled, right: Tensor, ridge: Tensor, goal: Tensor, most: int
+    gibbs: Gibbs, now: Scaled, right: Tensor, ridge: Tensor | float, goal: Tensor | float, most: int
 ) -> tuple[Tensor, int]:
     """Conjugate gradients on Newton's system, to an L1 `goal`. Returns the answer and the steps."""
-    added = rule.added_curvature(ridge[:, None], now.received, gibbs.b)
+    added = rule.added_curvature(ridge, now.received, gibbs.b)
     inverse = rule.preconditioner(added, now.received, gibbs.b)
     answer = torch.zeros_like(right)
     residual = right

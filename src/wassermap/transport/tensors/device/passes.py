@@ -7,15 +7,40 @@ every pass, by rows or by columns. The shifts hold the rest.
 
 from collections.abc import Iterator
 from copy import copy
+from enum import IntEnum
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
-from wassermap.transport.costs.distances import uses_products
+from wassermap.transport.costs.distances import pull_back, uses_products
 from wassermap.transport.tensors.point_distances import length_of
 
 FORBIDDEN = -1e30  # stands for minus infinity, so that a mean of logits is a number
 _BLOCK = 2**25  # entries
+
+
+class Status(IntEnum):
+    """How an attempt ended. That of a batch is the greatest of its items'."""
+
+    CONVERGED = 0
+    STALLED = 1
+    STOPPED = 2  # by `max_iter`
+    SUSPECT = 3  # the input looks wrong
+    RUNNING = 4
+
+
+class Factors(NamedTuple):
+    """The gradient in M_ij is P_ij * (direct + lam_i + mu_j + on_cost * L_ij), or P_ij * direct."""
+
+    direct: Tensor
+    on_cost: Tensor | None = None
+    lam: Tensor | None = None
+    mu: Tensor | None = None
+
+    def times(self, mass: Tensor) -> "Factors":
+        given = (own for own in self if own is not None)
+        return Factors(*(own * (mass if own.ndim == 1 else mass[:, None]) for own in given))
 
 
 class Means(NamedTuple):
@@ -33,6 +58,7 @@ class Matrices:
         self.matrices = matrices
         self.is_transposed = is_transposed
         self.shape = matrices.shape
+        self.itemsize = matrices.itemsize
         self.floats_per_entry = 1
 
     def transposed(self) -> Self:
@@ -48,27 +74,41 @@ class Clouds:
     def __init__(self, x: Tensor, y: Tensor, metric: str) -> None:
         # The root of a product's rounding would be far from zero.
         self.by_products = metric != "euclidean" and uses_products(x, metric)
-        centre = x[:, :: max(x.shape[1] // 15, 1)].sort(1).values.chunk(2, 1)[0][:, -1:]
-        self.x = x - centre
-        self.y = y - centre
+        self.x, self.y = _centred(x, y) if self.by_products else (x, y)
         self.metric = metric
-        self.lengths = [side.square().sum(-1) for side in (self.x, self.y)]
+        self.is_transposed = False
         self.shape = (*x.shape[:2], y.shape[1])
+        self.itemsize = x.itemsize
         self.floats_per_entry = 1 if self.by_products else x.shape[2]
 
     def transposed(self) -> Self:
         other = copy(self)
         other.x = self.y
         other.y = self.x
-        other.lengths = self.lengths[::-1]
+        other.is_transposed = not self.is_transposed
         other.shape = self.shape[0], self.shape[2], self.shape[1]
         return other
 
     def rows(self, part: slice) -> Tensor:
+        x, y = self.x[:, part], self.y
         if not self.by_products:
-            return length_of(self.x[:, part, None] - self.y[:, None], self.metric)
-        lengths = self.lengths[0][:, part, None] + self.lengths[1][:, None]
-        return lengths.baddbmm_(self.x[:, part], self.y.mT, alpha=-2).clamp_(min=0)
+            return length_of(x[:, :, None] - y[:, None], self.metric)
+        if x.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32":
+            x, y = x.double(), y.double()  # three digits of a cost say little of its plan
+        lengths = x.square().sum(-1)[:, :, None] + y.square().sum(-1)[:, None]
+        return lengths.baddbmm_(x, y.mT, alpha=-2).clamp_(min=0).to(self.x.dtype)
+
+    def pull_back(self, in_costs: Tensor, rows: Tensor, part: slice) -> tuple[Tensor, Tensor]:
+        """The gradient in these rows' points, and their share of that in y."""
+        x, y = (self.x, self.y) if self.by_products else _centred(self.x, self.y)
+        return pull_back(in_costs, rows, x[:, part], y, self.metric)
+
+
+def _centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """About the median of a few points, where products lose few digits."""
+    few = x[:, :: max(x.shape[1] // 15, 1)].sort(1).values
+    centre = few[:, (few.shape[1] - 1) // 2, None]
+    return x - centre, y - centre
 
 
 DeviceCosts = Matrices | Clouds

@@ -1,6 +1,23 @@
-"""Triton kernels that stand in for the plain functions of the same names."""
+"""The entropic solver in Triton, for CUDA.
 
-from wassermap.transport.tensors.device.kernels.small import anneal, fits_one_program, solve_hessian
-from wassermap.transport.tensors.device.kernels.tiled import row_means
+`steps` is the loop, as a machine that takes one pass's result and poses the next pass. It works on
+the vectors of `work`, between the two `ends`. `small_items` and `large_items` give it its passes,
+and `loops` launches them. `row_means` and `plan_gradients` serve the backward pass. All take their
+costs from `cost_tiles`, in the shapes that `tilings` chooses.
+"""
 
-__all__ = ["anneal", "fits_one_program", "row_means", "solve_hessian"]
+from wassermap.transport.tensors.device.kernels.cost_tiles import Clouds
+from wassermap.transport.tensors.device.kernels.loops import attempt, solve_hessian
+from wassermap.transport.tensors.device.kernels.plan_gradients import gradients
+from wassermap.transport.tensors.device.kernels.row_means import row_means
+from wassermap.transport.tensors.device.kernels.tilings import fits_one_tile, is_worth_storing
+
+__all__ = [
+    "Clouds",
+    "attempt",
+    "fits_one_tile",
+    "gradients",
+    "is_worth_storing",
+    "row_means",
+    "solve_hessian",
+]
