@@ -10,10 +10,13 @@ import time
 import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import ot
+from scipy import sparse
 from scipy.special import logsumexp, xlogy
 from soak_problems import draw
 
@@ -22,17 +25,55 @@ import wassermap as wm
 PATIENCE = 60
 
 
-def solved(problem, convert=np.asarray):
-    """The plan, the cost and both potentials, in float64. `convert` makes the solver's input."""
+# Under these, small problems take the paths of large ones.
+LOWERED = {
+    "costs.clouds.HELD_UP_TO": 0,
+    "costs.clouds.TREES_FROM": 0,
+    "exact.multiscale.COARSEST": 64,
+    "exact.multiscale.LONGEST_COARSE": 16,
+    "entropic.structured.solving.COARSEST": 256,
+}
+
+
+def _solve(problem, convert, **more):
     a, b = convert(problem.a), convert(problem.b)
-    options = {"reg": problem.reg, "tol": problem.tol}
+    options = {"reg": problem.reg, "tol": problem.tol} | more
+    if problem.grid:
+        shape = [len(axis) for axis in problem.grid]
+        return wm.solve_grid(a.reshape(shape), b.reshape(shape), spacing=problem.grid, **options)
+    if problem.is_sparse:
+        pairs = np.nonzero(np.isfinite(problem.cost))
+        return wm.solve(
+            sparse.coo_array((problem.cost[pairs], pairs), problem.cost.shape), a, b, **options
+        )
     if problem.clouds:
         x, y, metric = problem.clouds
-        result = wm.solve_sample(convert(x), convert(y), a, b, metric=metric, **options)
-    else:
-        result = wm.solve(convert(problem.cost), a, b, **options)
+        return wm.solve_sample(convert(x), convert(y), a, b, metric=metric, **options)
+    return wm.solve(convert(problem.cost), a, b, **options)
+
+
+def solved(problem, convert=np.asarray, init=None):
+    """The plan, the cost and both potentials, in float64. `convert` makes the solver's input."""
+    result = _solve(problem, convert, init=init)
     assert result.converged
-    return [np.array(own.tolist()) for own in (result.plan, result.cost, *result.potentials)]
+    plan = result.plan
+    if not hasattr(plan, "tolist"):  # sparse, or an operator
+        n, m = plan.shape
+        side = plan if m <= n else plan.T
+        plan = np.column_stack([side @ unit for unit in np.eye(min(n, m))])
+        plan = plan if m <= n else plan.T
+    return [np.array(own.tolist()) for own in (plan, result.cost, *result.potentials)]
+
+
+def _earlier(problem, seed):
+    """The result of a problem that is nearly the same, or has nothing to do with it."""
+    rng = np.random.default_rng(seed)
+    cost = np.nan_to_num(problem.cost.astype(float), posinf=0)
+    spread = np.ptp(cost) or 1.0
+    change = rng.choice([0, 0.01, 1, 1e9])
+    cost += change * spread * rng.random(cost.shape)
+    weights = (problem.a, problem.b) if rng.random() < 0.7 else ()
+    return wm.solve(cost, *weights, reg=rng.choice([0, 0.01]) * max(change, 1) * spread)
 
 
 def _at_unit_mass(problem):
@@ -103,12 +144,23 @@ def agrees_with_pot(problem, paid):
     return True
 
 
-def check(seed, convert=np.asarray):
-    """Raise unless the seed's problem is solved. Returns the seconds, and whether POT was asked."""
-    problem = draw(seed)
-    start = time.perf_counter()
-    answer = solved(problem, convert)
-    seconds = time.perf_counter() - start
+def check(seed, convert=np.asarray, is_structured=False):
+    """Raise unless the seed's problem is solved. Returns the seconds, and whether POT was asked.
+
+    Every third starts from an earlier result.
+    """
+    problem = draw(seed, is_structured)
+    init = None if seed % 3 else _earlier(problem, seed)
+    lowered = dict(LOWERED) if is_structured else {}
+    if is_structured and seed % 2:
+        lowered["entropic.structured.tree_kernel.STORED_PER_ROW"] = 0
+        lowered["entropic.structured.solving.SMALL_GRID"] = 0
+    with ExitStack() as stack:
+        for name, value in lowered.items():
+            stack.enter_context(patch(f"wassermap.transport.{name}", value))
+        start = time.perf_counter()
+        answer = solved(problem, convert, init)
+        seconds = time.perf_counter() - start
     prove(problem, *answer)
     return seconds, seed % 10 == 0 and agrees_with_pot(problem, answer[1])
 
@@ -129,20 +181,20 @@ def _on_a_device():
     return torch.from_numpy
 
 
-def _outcome(is_device, seed):
-    convert = _on_a_device() if is_device else np.asarray
+def _outcome(options, seed):
+    convert = _on_a_device() if options.device else np.asarray
     signal.signal(signal.SIGALRM, _hang)
     signal.alarm(PATIENCE)
     try:
-        return seed, *check(seed, convert), None
+        return seed, *check(seed, convert, options.structured), None
     except Exception as error:
         return seed, 0.0, False, f"{type(error).__name__}: {error}"
     finally:
         signal.alarm(0)
 
 
-def _described(seed):
-    problem = draw(seed)
+def _described(seed, is_structured):
+    problem = draw(seed, is_structured)
     spread = np.ptp(problem.cost[np.isfinite(problem.cost)]) or 1
     shape = " x ".join(map(str, problem.cost.shape))
     options = f"reg {problem.reg / spread:.1g}, tol {problem.tol}"
@@ -154,24 +206,25 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=100_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--device", action="store_true", help="use the plain solver for devices")
+    parser.add_argument("--structured", action="store_true", help="trees, grids and sparse costs")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
-    for seed in range(500):  # compiles, so that the times below are of solving alone
+    for seed in range(200):  # compiles, so that the times below are of solving alone
         if not options.device:
-            _outcome(False, seed)
+            _outcome(options, seed)
     counts, times = Counter(), {}
     with ProcessPoolExecutor() as pool:
         for seed, seconds, asked, fault in pool.map(
-            partial(_outcome, options.device), seeds, chunksize=50
+            partial(_outcome, options), seeds, chunksize=50
         ):
             times[seed] = seconds
             counts.update(faults=bool(fault), compared=asked)
             if fault:
-                print(f"{_described(seed)}\n    {fault}", flush=True)
+                print(f"{_described(seed, options.structured)}\n    {fault}", flush=True)
     print(f"{len(seeds):,} problems, {counts['faults']} faults, {counts['compared']:,} beside POT")
     print(f"{sum(times.values()):.0f} s of solving. The slowest:")
     for seed in sorted(times, key=times.get)[-5:]:
-        print(f"{times[seed]:.2f} s, {_described(seed)}")
+        print(f"{times[seed]:.2f} s, {_described(seed, options.structured)}")
     sys.exit(bool(counts["faults"]))
 
 

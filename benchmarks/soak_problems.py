@@ -1,8 +1,10 @@
 """Random transport problems of awkward kinds. Each has a plan, and follows from its seed alone."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from large_problems import KINDS
 from scipy.spatial.distance import cdist
 
 
@@ -15,6 +17,8 @@ class Problem:
     tol: float | None
     clouds: tuple | None  # x, y and the metric, if the costs are their distances
     kind: str
+    grid: list | None = None  # its axes, if the costs are its squared distances
+    is_sparse: bool = False
 
     @property
     def is_single(self):
@@ -96,25 +100,56 @@ def _some_plans_pairs(rng, a, b):
     return rows[np.r_[0, np.cumsum(is_row_step)]], columns[np.r_[0, np.cumsum(~is_row_step)]]
 
 
-def draw(seed):
+def _structured_costs(rng):
+    """As `_costs`, and also a grid's axes. Those of neither kind will be made sparse."""
+    form = rng.choice(["clouds", "clouds", "grid", "sparse"])
+    if form == "grid":
+        sizes = [
+            _log_uniform(rng, 1, most) for most in [(40, 12), (20, 20), (7, 6, 5)][rng.integers(3)]
+        ]
+        steps = (rng.uniform(0.1, 3, size if rng.random() < 0.3 else 1) for size in sizes)
+        axes = [np.cumsum(own * np.ones(size)) for own, size in zip(steps, sizes, strict=True)]
+        points = np.array(list(itertools.product(*axes)))
+        return "grid", cdist(points, points, "sqeuclidean"), None, axes
+    n, m = (_log_uniform(rng, 1, 400) for _ in range(2))
+    if form == "sparse":
+        return *_costs(rng, n, m)[:2], None, None
+    kind = rng.choice(["lattice", "clusters", "cubes", *KINDS])
+    dims = rng.choice([1, 2, 2, 2, 3, 3, 6])
+    if kind in KINDS:
+        x, y = KINDS[kind](rng, 400, dims)
+        x, y = x[:n], y[:m]
+    else:
+        x, y = (_points(rng, kind, count, dims) for count in (n, m))
+    metric = str(rng.choice(["sqeuclidean", "sqeuclidean", "euclidean", "cityblock"]))
+    return f"{kind} {metric}", cdist(x, y, metric), (x, y, metric), None
+
+
+def draw(seed, is_structured=False):
+    """One that `is_structured` is of clouds in few dimensions, a grid, or a sparse matrix."""
     rng = np.random.default_rng(seed)
-    n, m = _shape(rng)
-    kind, cost, clouds = _costs(rng, n, m)
+    kind, cost, clouds, grid = (
+        _structured_costs(rng) if is_structured else (*_costs(rng, *_shape(rng)), None)
+    )
+    n, m = cost.shape
+    is_sparse = is_structured and not (clouds or grid)
     forms = rng.choice(["even", "uneven", "whole", "bumps", "bumps", "softmax", "sparse"], 2)
     forms = forms if rng.random() < 0.4 else forms[[0, 0]]
     a, b = _weights(rng, forms[0], n), _weights(rng, forms[1], m)
     spread = np.ptp(cost) or 1.0
     reg = 0.0 if rng.random() < 0.35 else float(spread * 10 ** rng.uniform(-6, 0))
     kind = f"{kind}, {forms[0]} to {forms[1]}"
-    if rng.random() < 0.15:
+    if is_sparse if is_structured else rng.random() < 0.15:
         is_forbidden = rng.random((n, m)) < rng.choice([0.1, 0.5, 0.9])
         is_forbidden[_some_plans_pairs(rng, a, b)] = False
         cost[is_forbidden] = np.inf
         kind, clouds = f"{kind}, with forbidden pairs", None
     mass = rng.choice([1, 1, 1, 1e-3, 1e4])
     dtype = rng.choice([np.float64, np.float32], p=[0.65, 0.35])
-    if dtype == np.float32 or rng.random() < 0.5:
+    if is_structured and not is_sparse:
+        dtype = np.float64
+    elif dtype == np.float32 or rng.random() < 0.5:
         clouds = None
     tol = 1e-9 if dtype == np.float64 and rng.random() < 0.2 else None  # as for gradients
     arrays = (own.astype(dtype) for own in (cost, mass * a, mass * b))
-    return Problem(*arrays, reg, tol, clouds, kind)
+    return Problem(*arrays, reg, tol, clouds, kind, grid, is_sparse)

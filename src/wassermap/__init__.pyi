@@ -42,6 +42,7 @@ from .spectra.preprocessing.value_steps import Detrend as Detrend
 from .spectra.preprocessing.value_steps import SavitzkyGolay as SavitzkyGolay
 from .spectra.spectra import Spectra as Spectra
 from .transport.front_doors import solve as solve
+from .transport.front_doors import solve_grid as solve_grid
 from .transport.front_doors import solve_sample as solve_sample
 from .transport.front_doors import wasserstein_1d as wasserstein_1d
 from .transport.pairwise.in_memory import pairwise_wasserstein as pairwise_wasserstein

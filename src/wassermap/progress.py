@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 Report = Callable[[str, float], None]  # what is being done, and the share of all work finished
 
@@ -22,3 +23,22 @@ def progress_bar(shown: bool) -> Iterator[Report]:
         task = bar.add_task("Starting", total=1)
         yield lambda doing, share: bar.update(task, description=doing, completed=share)
         bar.update(task, description="Done", completed=1)
+
+
+_listener: ContextVar[Report | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Draw what this thread will `tell`, from however deep in a solver."""
+    with progress_bar(True) as report:
+        token = _listener.set(report)
+        try:
+            yield
+        finally:
+            _listener.reset(token)
+
+
+def tell(doing: str, share: float) -> None:
+    if report := _listener.get():
+        report(doing, min(max(share, 0), 1))

@@ -1,5 +1,6 @@
 """wassermap transport"""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ Metric = StrEnum("Metric", ["sqeuclidean", "euclidean", "cityblock", "cosine"])
 
 @flags.reads_tables
 def transport(
-    first: Path = argument("A", "A histogram, or a table of points."),
+    first: Path = argument("A", "A histogram, a table of points, or an image."),
     second: Path = argument("B", "The one to move it onto."),
     *,
     cost: Path | None = option("FILE", "Costs, one row for each bin or point of A."),
@@ -27,6 +28,7 @@ def transport(
     reg: float = option("R", "The entropic regulariser, in units of cost; 0 is exact.", 0.0),
     weights: str | None = option("NAME", "The column that weighs the points."),
     points: bool = switch("--points", "A lone row or column holds positions."),
+    invert: bool = switch("--invert", "In images, dark is mass instead of bright."),
     normalize: bool = switch("--normalize", "Bring both total weights to 1."),
     output: Path | None = output_file("The plan, as csv, tsv or xlsx."),
     plot: Path | None = option("FILE", "The plan and its marginals, as png, pdf or svg."),
@@ -43,20 +45,28 @@ def transport(
     for source in first, second, cost:
         check_paths(source, {}, output, plot=plot)
     sides = [
-        files.read_distribution(path, weights=weights, points=points, **reading)
+        files.read_distribution(path, weights=weights, points=points, invert=invert, **reading)
         for path in (first, second)
     ]
     say(*(f"{side.source}: {side.description}." for side in sides))
     a, b = files.matched(*sides, normalize=normalize)
     if output:
         files.check_plan_fits(a, b, reg)
+    if invert and not (a.grid or b.grid):
+        raise InputError("--invert is for images.")
+    options: dict[str, Any] = {"reg": reg, "verbose": sys.stderr.isatty()}
     if cost:
         costs = files.read_costs(cost, (len(a.ids), len(b.ids)), **reading)
-        result = wm.solve(costs, a.weights, b.weights, reg=reg)
+        result = wm.solve(costs, a.weights, b.weights, **options)
     else:
         name = str(metric or Metric.sqeuclidean)
         say(f"The cost is the {name} distance.")
-        result = wm.solve_sample(a.points, b.points, a.weights, b.weights, metric=name, reg=reg)
+        if a.grid and a.grid == b.grid and name == Metric.sqeuclidean:
+            result = wm.solve_grid(a.weights.reshape(a.grid), b.weights.reshape(b.grid), **options)
+        else:
+            result = wm.solve_sample(
+                a.points, b.points, a.weights, b.weights, metric=name, **options
+            )
 
     echo(f"cost,objective,error\n{result.cost:.10g},{result.objective:.10g},{result.error:.2g}")
     if output:

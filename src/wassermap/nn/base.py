@@ -7,6 +7,7 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.parameters import as_number
+from wassermap.transport.problem.solver_options import Settings
 from wassermap.transport.tensors.tensor_inputs import Outputs
 from wassermap.transport.tensors.tensor_results import solved
 
@@ -27,9 +28,11 @@ class TransportLoss(torch.nn.Module):
         self.max_iter = max_iter
         self.reduction = reduction
 
-    def _solve(self, costs: dict[str, Any], a: Any, b: Any, metric: str = "") -> Outputs:
+    def _solve(
+        self, costs: dict[str, Any], a: Any, b: Any, tol: float | None, metric: str = ""
+    ) -> Outputs:
         reg = RELATIVE_REG if self.reg is None else self.reg
-        return solved(costs, a, b, metric, reg, self.tol, self.max_iter, None)[1]
+        return solved(costs, a, b, metric, Settings(reg, tol, self.max_iter))[1]
 
     def _reduce(self, losses: Tensor, count: Tensor | None = None) -> Tensor:
         if self.reduction == "mean":

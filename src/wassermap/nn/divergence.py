@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from wassermap.nn.base import TransportLoss
+from wassermap.nn.wide_clouds import are_wide, squared_distances
 from wassermap.transport.costs.distances import check_metric
+from wassermap.transport.problem.solver_options import SINGLE_TOL
 from wassermap.transport.tensors.point_distances import length_of
 from wassermap.transport.tensors.tensor_inputs import as_clouds, as_tensors, weights_match
 
@@ -46,18 +48,36 @@ class SinkhornDivergence(TransportLoss):
     def forward(self, x: Tensor, y: Tensor, a: Any = None, b: Any = None) -> Tensor:
         (x, y, a, b), dtype = as_tensors({"x": x, "y": y}, a, b)
         x, y = as_clouds(x, y)
+        # The three terms cancel, so they must not be rounded to float32 first.
+        tol = self.tol
+        precise = torch.float64 if x.device.type == "cpu" else x.dtype
+        if tol is None and precise != x.dtype:
+            tol = SINGLE_TOL
         unit: Any = 1
-        if self.reg is None and self.metric != "cosine" and _can_be_pooled(x, y, a, b):
-            x, y, unit = _standardised(x, y, a, b, self.metric)
-        between = self._value(x, y, a, b)
+        is_formed = _can_be_pooled(x, y, a, b)
+        costs: list[dict[str, Tensor]]
+        if is_formed and self.metric == "sqeuclidean" and are_wide(x, y):
+            matrices = squared_distances(x, y)
+            if self.reg is None:
+                unit = _unit_of(*matrices, a, b)
+                matrices = [own / unit[..., None, None] for own in matrices]
+            costs = [{"M": own} for own in matrices]
+        else:
+            x, y = x.to(precise), y.to(precise)
+            if self.reg is None and self.metric != "cosine" and is_formed:
+                x, y, unit = _standardised(x, y, a, b, self.metric)
+            costs = [{"x": x, "y": y}, {"x": x, "y": x}, {"x": y, "y": y}]
+        between = self._value(costs[0], a, b, tol)
         if (a is None) != (b is None):  # a missing side is uniform, with the other's mass
             a, b = _matching(a, b, x), _matching(b, a, y)
-        within = self._value(x, x, a, a) + self._value(y, y, b, b)
+        within = self._value(costs[1], a, a, tol) + self._value(costs[2], b, b, tol)
         return self._reduce(unit * (between - within / 2)).to(dtype)
 
-    def _value(self, x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None) -> Tensor:
+    def _value(
+        self, costs: dict[str, Tensor], a: Tensor | None, b: Tensor | None, tol: float | None
+    ) -> Tensor:
         """The objective, at its dual value: that one errs by the square of the marginals' error."""
-        found = self._solve({"x": x, "y": y}, a, b, self.metric)
+        found = self._solve(costs, a, b, tol, self.metric)
         # The potentials are balanced, so either side gives half of it.
         f, weights = (found.g, b) if a is None else (found.f, a)
         dual = 2 * (f.mean(-1) if weights is None else (weights.detach() * f).sum(-1))
@@ -93,6 +113,18 @@ def _standardised(
     unit = torch.where(unit > 0, unit, 1)
     scale = unit.sqrt() if metric == "sqeuclidean" else unit
     return x / scale, y / scale, unit[..., 0, 0]
+
+
+def _unit_of(
+    between: Tensor, of_x: Tensor, of_y: Tensor, a: Tensor | None, b: Tensor | None
+) -> Tensor:
+    """That of `_standardised`, which is half the mean squared distance between any two points."""
+    terms = (between, a, b), (of_x, a, a), (of_y, b, b)
+    means = [
+        _average(_average(costs, rows).mT, columns)[..., 0, 0] for costs, rows, columns in terms
+    ]
+    unit = (2 * means[0] + means[1] + means[2]).nan_to_num(0, 0, 0) / 8
+    return torch.where(unit > 0, unit, 1)
 
 
 def _average(values: Tensor, weights: Tensor | None) -> Tensor:

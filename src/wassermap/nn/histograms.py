@@ -75,7 +75,9 @@ class WassersteinLoss(TransportLoss):
         predicted = prediction.to(cost.dtype)
         predicted = _shares(predicted.softmax(-1) if self.logits else predicted, "prediction")
         if not _holds_classes(prediction, target):
-            found = self._solve({"M": cost}, predicted, _shares(target.to(cost.dtype), "target"))
+            found = self._solve(
+                {"M": cost}, predicted, _shares(target.to(cost.dtype), "target"), self.tol
+            )
             return self._reduce(found.cost).to(dtype)
         counts = target != self.ignore_index
         classes = _checked_classes(target.long() * counts, cost.shape[1])

@@ -39,7 +39,14 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(function, **HELPER_OPTIONS)
 
 
-def compiled_form(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Give a Python function another body, for when a kernel calls it."""
+def compiled_form(function: Callable[..., Any], kind: type | None = None) -> Callable[[Any], Any]:
+    """Give a Python function another body, for when a kernel calls it.
+
+    With a `kind` of named tuple, the body is for calls whose first argument is one.
+    """
+
+    def suits(first: Any = None, *_: Any) -> bool:
+        return kind is None or getattr(first, "instance_class", None) is kind
+
     declare = overload(function, jit_options=HELPER_OPTIONS, strict=False)
-    return lambda body: declare(lambda *_: body)
+    return lambda body: declare(lambda *types: body if suits(*types) else None)

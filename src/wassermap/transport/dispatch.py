@@ -9,11 +9,15 @@ from wassermap.arrays import Ints
 from wassermap.errors import ConvergenceError, ConvergenceWarning, InputError
 from wassermap.runtime.compiler import kernel
 from wassermap.transport.costs.protocols import Costs
-from wassermap.transport.entropic.attempt import Attempt, solve_entropic
+from wassermap.transport.entropic.attempt import Attempt
+from wassermap.transport.entropic.entropic_batch import solve_entropic
 from wassermap.transport.entropic.plans import EntropicPlans, WrittenPlans
+from wassermap.transport.entropic.shared_cost import solve_shared
 from wassermap.transport.entropic.step_rule import AIM
-from wassermap.transport.exact.flows import ExactPlans
-from wassermap.transport.exact.network_simplex import solve_exact
+from wassermap.transport.entropic.structured.lazy_plans import StructuredPlans
+from wassermap.transport.exact.exact_batch import solve_exact
+from wassermap.transport.exact.flows import ExactPlans, Flows
+from wassermap.transport.exact.given_arcs import unserved
 from wassermap.transport.problem.batch import (
     FORBIDDEN,
     INFEASIBLE,
@@ -26,6 +30,7 @@ from wassermap.transport.problem.constraint import centre_potentials
 from wassermap.transport.problem.marginals import Marginals, constraint_of, in_item
 from wassermap.transport.problem.solver_options import UNLIMITED, Options
 from wassermap.transport.result import Plans
+from wassermap.wording import listing
 
 
 class SolvedBatch(NamedTuple):
@@ -36,10 +41,10 @@ class SolvedBatch(NamedTuple):
 
 
 def solve_batch(
-    costs: Costs, a: Any, b: Any, options: Options, keeps_plans: bool = True
+    costs: Costs, a: Any, b: Any, options: Options, starts: Any = None, keeps_plans: bool = True
 ) -> SolvedBatch:
     """Solve every item. Unless it `keeps_plans`, those last only while the costs do not change."""
-    batch = Batch(costs, a, b, options.n_jobs)
+    batch = Batch(costs, a, b, options.n_jobs, starts)
     plans: Plans
     with costs.reproducible():
         if options.reg:
@@ -47,7 +52,7 @@ def solve_batch(
             converged = solutions.error <= options.tol
         else:
             solutions, flows = solve_exact(batch, batch.items, options.budget)
-            _raise_for_status(batch, solutions)
+            _raise_for_status(batch, solutions, flows)
             converged = solutions.status != STOPPED
             mass = batch.marginals.mass
             plans = ExactPlans(flows, mass, batch.shape, costs.shape, costs.dtype, costs.is_held)
@@ -71,34 +76,50 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         settings = Attempt(reg, tol, budget, careful, is_feasible)
         solve_entropic(batch, chosen, settings, solutions, written)
 
-    attempt(items, careful=False, is_feasible=False)
+    left = solve_shared(batch, Attempt(reg, tol, budget, False, False), solutions)
+    attempt(left, careful=False, is_feasible=False)
     if np.count_nonzero(solutions.status):
         _raise_for_status(batch, solutions)
         # Only the exact solver can tell an infeasible problem from a slow one.
         restricted = items[solutions.status == FORBIDDEN]
-        routed = solve_exact(batch, restricted, UNLIMITED)[0]
+        routed, flows = solve_exact(batch, restricted, UNLIMITED)
         rounding = batch.marginals.rounding + 1e-16 * sum(costs.shape)
         routed.status[routed.error > AIM * tol + 2 * rounding] = INFEASIBLE
-        _raise_for_status(batch, routed)
+        _raise_for_status(batch, routed, flows)
         attempt(restricted, careful=False, is_feasible=True)
     if not (reached := solutions.error <= tol).all():
         attempt(items[~reached & (solutions.n_iter < budget)], careful=True, is_feasible=True)
+    if costs.is_structured(is_exact=False):
+        return solutions, StructuredPlans(batch, solutions.g, reg, tol)
     if is_lazy:
         return solutions, EntropicPlans(batch, solutions.g, reg)
     return solutions, WrittenPlans(written.reshape(batch.shape + costs.shape))
 
 
-def _raise_for_status(batch: Batch, solutions: Solutions) -> None:
+def _raise_for_status(batch: Batch, solutions: Solutions, flows: Flows | None = None) -> None:
     if not np.count_nonzero(solutions.status):
         return
     if INVALID in solutions.status:
         batch.costs.refuse()
-    if INFEASIBLE in solutions.status:
+    if flows and INFEASIBLE in solutions.status:
         t = int(np.argmax(solutions.status == INFEASIBLE))
+        a, b = constraint_of(batch.marginals, t)
+        rows, columns = unserved(batch.costs.allowed(t), flows.part(t), a)
+        mass = batch.marginals.mass[t]
+        partners = "no column"
+        if len(columns):
+            partners = (
+                f"only {_named('column', columns)}, where b takes {mass * b[columns].sum():.6g}"
+            )
         raise InputError(
-            f"No plan exists{in_item(batch.shape, t)}: the pairs that inf forbids in M keep "
-            f"{solutions.error[t] / 2:.3g} of the mass of a from reaching b."
+            f"No plan exists{in_item(batch.shape, t)}: the pairs that M forbids keep "
+            f"{solutions.error[t] / 2:.3g} of the mass of a from reaching b. From "
+            f"{_named('row', rows)}, a sends {mass * a[rows].sum():.6g} and may reach {partners}."
         )
+
+
+def _named(noun: str, indices: Ints) -> str:
+    return f"{noun}{'s' * (len(indices) > 1)} {listing(indices)}"
 
 
 def report_unconverged(budget: int, tol: float, state: str) -> None:

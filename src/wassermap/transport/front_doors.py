@@ -1,20 +1,26 @@
-"""`solve`, `solve_sample` and `wasserstein_1d`, for arrays and for tensors."""
+"""`solve`, `solve_sample`, `solve_grid` and `wasserstein_1d`, for arrays and for tensors."""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from wassermap.arrays import read_only
 from wassermap.errors import InputError
 from wassermap.parameters import as_number
+from wassermap.progress import showing_progress
 from wassermap.transport.arguments import has_tensor, real_array
 from wassermap.transport.costs.clouds import PointCosts
 from wassermap.transport.costs.dense import MatrixCosts
+from wassermap.transport.costs.grids import GridCosts, grid_axes, grid_name, grid_points, grid_shape
 from wassermap.transport.costs.protocols import Costs
+from wassermap.transport.costs.sparse_pairs import SparseCosts
 from wassermap.transport.dispatch import solve_batch
-from wassermap.transport.problem.solver_options import checked_options
+from wassermap.transport.earlier_results import starts_from
+from wassermap.transport.problem.solver_options import Settings, checked_options
+from wassermap.transport.problem.weights import grid_weights
 from wassermap.transport.quantiles import line_distance
-from wassermap.transport.result import Transport
+from wassermap.transport.result import Origin, Transport
 
 
 def solve(
@@ -25,6 +31,8 @@ def solve(
     reg: float | None = 0.0,
     tol: float | None = None,
     max_iter: float | None = None,
+    init: Transport | None = None,
+    verbose: bool = False,
     n_jobs: int | None = None,
 ) -> Transport:
     """Move the weights a onto the weights b at the least cost.
@@ -35,9 +43,9 @@ def solve(
 
     Parameters
     ----------
-    M : array of shape (..., n, m)
-        The cost of moving a unit from each source to each target; `inf` forbids the pair. Results
-        are float32 if M is, and else float64.
+    M : array of shape (..., n, m), or a SciPy sparse matrix
+        The cost of moving a unit from each source to each target. `inf` forbids a pair, and so
+        does a sparse M that does not store it. Results are float32 if M is, and else float64.
     a, b : arrays of shape (..., n) and (..., m), optional
         Weights of equal sum; by default uniform. Leading dimensions are a batch, and broadcast
         with M's.
@@ -49,14 +57,24 @@ def solve(
     max_iter : int, optional
         Stop after this many passes or pivots, with a `ConvergenceWarning` if that is too early.
         Without it, the solver reaches `tol` or raises `ConvergenceError`.
+    init : Transport, optional
+        The result of a similar problem of this size, exact or entropic, to start from. It changes
+        the time, and not the answer.
+    verbose : bool
+        Whether to draw a progress bar on standard error.
     n_jobs : int, optional
         Threads; by default every core. The result does not depend on it.
     """
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
+    if sparse.issparse(M):
+        if has_tensor(a, b):
+            raise InputError(
+                "A SciPy sparse M takes NumPy weights. For tensors, give a dense M with inf."
+            )
+        return _solve_arrays(SparseCosts(M), a, b, settings)
     if has_tensor(M, a, b):
-        from wassermap.transport.tensors.tensor_results import solve_tensors
-
-        return solve_tensors({"M": M}, a, b, "", reg, tol, max_iter, n_jobs)
-    return _solve_arrays(MatrixCosts(M), a, b, reg, tol, max_iter, n_jobs)
+        return _solve_tensors({"M": M}, a, b, "", settings)
+    return _solve_arrays(MatrixCosts(M), a, b, settings)
 
 
 def solve_sample(
@@ -69,27 +87,83 @@ def solve_sample(
     reg: float | None = 0.0,
     tol: float | None = None,
     max_iter: float | None = None,
+    init: Transport | None = None,
+    verbose: bool = False,
     n_jobs: int | None = None,
 ) -> Transport:
     """`solve` between two clouds of points, with their distances as the costs.
 
     x has the shape (..., n, d) and y (..., m, d); a 1-D array is points on a line. `metric` is
     "sqeuclidean", "euclidean", "cityblock" or "cosine". Above 2^25 pairs, about 5,800 x 5,800, the
-    matrix is never held: costs are recomputed as needed, and `plan` is sparse or an operator.
+    matrix is never held, and `plan` is sparse or an operator. Large clouds of up to 8 coordinates
+    are solved from coarse to fine, to the same optimum or the same `tol`.
     """
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
     if has_tensor(x, y, a, b):
-        from wassermap.transport.tensors.tensor_results import solve_tensors
-
-        return solve_tensors({"x": x, "y": y}, a, b, metric, reg, tol, max_iter, n_jobs)
-    return _solve_arrays(PointCosts(x, y, metric), a, b, reg, tol, max_iter, n_jobs)
+        return _solve_tensors({"x": x, "y": y}, a, b, metric, settings)
+    return _solve_arrays(PointCosts(x, y, metric), a, b, settings)
 
 
-def _solve_arrays(
-    costs: Costs, a: Any, b: Any, reg: Any, tol: float | None, max_iter: Any,
-    n_jobs: int | None,
-) -> Transport:  # fmt: skip
-    options = checked_options(reg, tol, max_iter, n_jobs, costs.dtype == np.float64)
-    solved, solutions, converged, plans = solve_batch(costs, a, b, options)
+def solve_grid(
+    A: Any,
+    B: Any,
+    *,
+    ndim: int | None = None,
+    spacing: Any = 1.0,
+    reg: float | None = 0.0,
+    tol: float | None = None,
+    max_iter: float | None = None,
+    init: Transport | None = None,
+    verbose: bool = False,
+    n_jobs: int | None = None,
+) -> Transport:
+    """`solve` between two images or volumes, with the squared distance between bins as the cost.
+
+    In `plan` and `potentials`, the bins are numbered as in `A.ravel()`. With tensors, the results
+    are differentiable in A and B. The other options are those of `solve`.
+
+    Parameters
+    ----------
+    A, B : arrays of one shape, after any batch dimensions
+        The mass in each bin, zero allowed. Their sums must be equal.
+    ndim : int, optional
+        How many of the last axes are the grid; those before are a batch. By default, all axes of
+        the one that has fewer.
+    spacing : float, or a sequence with an entry for each axis
+        The distance between neighbouring bins. An entry is a number, or the positions of that
+        axis's bins.
+    """
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
+    A, B = (
+        side if has_tensor(side) else real_array(side, name) for side, name in ((A, "A"), (B, "B"))
+    )
+    axes = grid_axes(grid_shape(A, B, ndim), spacing)
+    a, b = (grid_weights(side, name, len(axes)) for side, name in ((A, "A"), (B, "B")))
+    if has_tensor(a, b):
+        points = grid_points(axes)
+        return _solve_tensors({"x": points, "y": points}, a, b, grid_name(axes), settings)
+    dtype = np.float64 if max(a.itemsize, b.itemsize) == 8 else np.float32
+    return _solve_arrays(GridCosts(axes, dtype), a, b, settings)
+
+
+def _solve_tensors(
+    costs: dict[str, Any], a: Any, b: Any, metric: str, settings: Settings
+) -> Transport:
+    from wassermap.transport.tensors.tensor_results import solve_tensors
+
+    if not settings.verbose:  # `torch.compile` could not trace the bar
+        return solve_tensors(costs, a, b, metric, settings)
+    with showing_progress():
+        return solve_tensors(costs, a, b, metric, settings)
+
+
+def _solve_arrays(costs: Costs, a: Any, b: Any, settings: Settings) -> Transport:
+    if settings.verbose:
+        with showing_progress():
+            return _solve_arrays(costs, a, b, settings._replace(verbose=False))
+    options = checked_options(*settings[:4], costs.dtype == np.float64)
+    starts = None if settings.init is None else starts_from(settings.init, costs.shape)
+    solved, solutions, converged, plans = solve_batch(costs, a, b, options, starts)
     batch = solved.shape
 
     def shaped(values: Any, dtype: Any = costs.dtype) -> Any:
@@ -105,6 +179,7 @@ def _solve_arrays(
         error=shaped(solutions.error),
         n_iter=shaped(solutions.n_iter, int),
         _plans=plans,
+        _origin=Origin(options.reg, solved.marginals, costs.targets),
     )
 
 

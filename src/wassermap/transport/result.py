@@ -1,12 +1,16 @@
 """The result of a solve."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from wassermap.display import summary
 from wassermap.errors import InputError
+from wassermap.transport.arguments import has_tensor, real_array
 
 
 class Plans(ABC):
@@ -15,6 +19,35 @@ class Plans(ABC):
 
     def sparse_plan(self) -> Any:
         raise InputError("Only an exact plan is sparse. Use reg=0, or take `plan`.")
+
+    def arcs(self) -> tuple[Any, Any] | None:
+        """The sources and the targets of exact plans, with a row for each item."""
+        return None
+
+    def times(self, values: Any, plan: Callable[[], Any]) -> Any:
+        """Each item's plan times its values, of shape (..., m, k). `plan` is the one kept."""
+        return each_times(plan(), values)
+
+
+def each_times(plans: Any, values: Any) -> Any:
+    if getattr(plans, "dtype", None) != np.dtype(object) and values.ndim == 2:
+        return plans @ values
+    if isinstance(plans, np.ndarray) and plans.dtype != object:
+        return plans @ values
+    each = np.empty(np.shape(plans) if isinstance(plans, np.ndarray) else (), object)
+    each[()] = plans
+    batch = np.broadcast_shapes(each.shape, values.shape[:-2])
+    each, values = np.broadcast_to(each, batch), np.broadcast_to(values, batch + values.shape[-2:])
+    products = np.array([each[at] @ values[at] for at in np.ndindex(batch)])
+    return products.reshape(batch + products.shape[1:])
+
+
+class Origin(NamedTuple):
+    """What a result keeps of its problem."""
+
+    reg: float
+    weights: Any  # the `Marginals`, or tensors a and b
+    targets: Any = None  # their points
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +75,7 @@ class Transport:
     error: Any
     n_iter: Any
     _plans: Plans = field(repr=False)
+    _origin: Origin = field(repr=False)
 
     def __repr__(self) -> str:
         return summary(self)
@@ -50,8 +84,8 @@ class Transport:
     def plan(self) -> Any:
         """P, of shape (..., n, m): how much each source sends to each target.
 
-        Between clouds of more than 2^25 pairs it is a SciPy sparse array if `reg = 0`, and else a
-        `LinearOperator`; in a batch, an object array of those. `plan @ v` works on all forms.
+        Under a sparse M it is a SciPy sparse array. So it is between clouds or grids of more than
+        2^25 pairs if `reg = 0`, and else a `LinearOperator`. A batch of those is an object array.
         """
         return self._plans.plan()
 
@@ -59,3 +93,38 @@ class Transport:
     def sparse_plan(self) -> Any:
         """An exact plan as a SciPy CSR array; in a batch, an object array of those."""
         return self._plans.sparse_plan()
+
+    def apply(self, values: Any) -> Any:
+        """`plan @ values`, in any form of the plan and without making it dense.
+
+        `values` has the shape (m,) or (..., m, k): a number or a row for each target.
+        """
+        g = self.potentials[1]
+        if has_tensor(g):
+            values = (
+                values.to(g) if has_tensor(values) else g.new_tensor(real_array(values, "values"))
+            )
+        else:
+            values = real_array(values, "values")
+        if values.ndim == 0 or values.shape[-min(values.ndim, 2)] != g.shape[-1]:
+            raise InputError(
+                f"values must have the shape ({g.shape[-1]},) or (..., {g.shape[-1]}, k), with a "
+                f"row for each target, not {tuple(values.shape)}."
+            )
+        if values.ndim == 1:
+            return self.apply(values[:, None])[..., 0]
+        return self._plans.times(values, lambda: self.plan)
+
+    def barycentric_map(self, points: Any = None) -> Any:
+        """Where each source goes: the mean of the targets' points under its row of the plan.
+
+        `points` is as the `values` of `apply`; by default y, or the positions of a grid's bins. A
+        source without mass gives NaN.
+        """
+        points = self._origin.targets if points is None else points
+        if points is None:
+            raise InputError("A matrix of costs has no points. Give those of the targets.")
+        moved = self.apply(points)
+        sent = self.apply(np.ones(self.potentials[1].shape[-1]))
+        with np.errstate(invalid="ignore"):
+            return moved / (sent if np.ndim(points) == 1 else sent[..., None])

@@ -272,6 +272,7 @@ def test_the_kernels_compile_for_gpus(tmp_path):
     [(0.01, torch.float32, False), (0.01, torch.float32, True), (0.05, torch.float64, True)],
 )
 def test_a_large_shared_cost_goes_by_matrix_products(monkeypatch, reg, dtype, is_peaked):
+    from wassermap.transport.gradients.implicit import differentiate
     from wassermap.transport.tensors.device import products
 
     rng = np.random.default_rng(0)
@@ -280,6 +281,10 @@ def test_a_large_shared_cost_goes_by_matrix_products(monkeypatch, reg, dtype, is
 
     if is_peaked:  # then some sums are too small for float32
         given[2][0] = 2 * (np.arange(380) == M.max(0).argmax())
+
+    def only_for_entries(batch, job, gradient):
+        assert gradient.arrays
+        differentiate(batch, job, gradient)
 
     def run():
         M, a, b = (torch.tensor(own, dtype=dtype, requires_grad=True) for own in given)
@@ -290,7 +295,7 @@ def test_a_large_shared_cost_goes_by_matrix_products(monkeypatch, reg, dtype, is
         return [result.cost - 6, result.plan, *in_costs, *in_plan, *in_weights]
 
     with monkeypatch.context() as patch:
-        patch.setattr("wassermap.transport.tensors.on_cpu.solve", None)
+        patch.setattr("wassermap.transport.tensors.on_cpu.differentiate", only_for_entries)
         found = run()
     monkeypatch.setattr(products, "suit", lambda problem: False)
     for own, true in zip(found, run(), strict=True):

@@ -1,4 +1,5 @@
 """The files of the transport commands. It imports the rest of `io`, and the solvers.
 
-`distributions` and `bin_positions` read the input. A `distance_file` resumes from its `block_log`.
+`distributions`, `images` and `bin_positions` read the input. A `distance_file` resumes from its
+`block_log`.
 """

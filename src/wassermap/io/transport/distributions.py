@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from wassermap.io.tables.column_roles import free_columns, numeric_columns, row_
 from wassermap.io.tables.numbers import is_missing, is_number, to_number
 from wassermap.io.tables.orientation import names_axis_down
 from wassermap.io.tables.table import Table
+from wassermap.io.transport import images
 from wassermap.spectra.headings import names_id
 from wassermap.transport.problem.weights import is_mass, is_weight
 from wassermap.transport.result import Transport
@@ -41,12 +43,24 @@ class Distribution:
     ids: np.ndarray
     coordinates: tuple[str, ...]
     description: str
+    grid: tuple[int, ...] = ()  # the shape of an image
 
 
 def read_distribution(
-    path: Path, *, weights: str | None = None, points: bool = False, **options: Any
+    path: Path,
+    *,
+    weights: str | None = None,
+    points: bool = False,
+    invert: bool = False,
+    **options: Any,
 ) -> Distribution:
     """One row or one column of numbers is a histogram, unless `points`; other tables are points."""
+    if path.suffix.lower() in images.SUFFIXES:
+        if weights or points:
+            raise InputError(
+                f"{path} is an image, whose pixels are its weights. Leave out --weights and --points."
+            )
+        return _pixels(path, invert)
     with dropping(options.get("drop"), path) as drop:
         drop.check_spares(weights, "the column of weights")
         samples = _read_numbers(path, options | {"drop": drop})
@@ -70,6 +84,27 @@ def read_distribution(
         weighted = "of equal weight"
     description = f"{count(len(values), 'point')} {weighted}, at {listing(names)}"
     return Distribution(samples.source, values, masses, samples.ids, tuple(names), description)
+
+
+def _pixels(path: Path, invert: bool) -> Distribution:
+    """Two pictures hardly ever have one total, so each gets the mass one."""
+    masses = images.read_image(path, invert=invert)
+    places = np.indices(masses.shape).reshape(masses.ndim, -1)
+    ids = reduce(
+        np.char.add,
+        (
+            np.char.add(letter, own.astype("U8"))
+            for letter, own in zip("prc"[-masses.ndim :], places, strict=True)
+        ),
+    )
+    size = " x ".join(map(str, masses.shape))
+    description = (
+        f"{size} pixels, weighted by their {'darkness' if invert else 'brightness'} to a total of 1"
+    )
+    weights = masses.ravel() / masses.sum()
+    return Distribution(
+        str(path), places.T.astype(float), weights, ids, (), description, masses.shape
+    )
 
 
 def _read_numbers(path: Path, options: dict[str, Any]) -> Samples:

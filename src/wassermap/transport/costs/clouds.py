@@ -33,12 +33,18 @@ from wassermap.transport.costs.protocols import (
     AddItems,
     AddRows,
     CostGradient,
+    Costs,
     Merge,
+    PointPair,
 )
 from wassermap.transport.costs.row_blocks import Blocks, CostRows, in_smaller_blocks
+from wassermap.transport.costs.tree_walks import METRIC_CODES
 
 HELD_UP_TO = 2**25  # pairs of points; about 5,800 x 5,800
 MOST_PAIRS = 10**11
+MOST_TREE_DIMS = 8  # in more, a tree prunes too little
+MOST_POINTS = 2**24
+TREES_FROM = 2**21  # pairs, for the exact solver
 _NEVER_THREADED = 2**16  # multiplications in a matrix product
 
 
@@ -61,7 +67,7 @@ class _ComputedRows(CostRows):
         return _ComputedRows(self._y.take(chosen), self._x, self._metric, self.workers)
 
 
-class PointCosts:
+class PointCosts(Costs):
     def __init__(self, x: Any, y: Any, metric: str) -> None:
         check_metric(metric)
         x, y = _points(x, "x", metric), _points(y, "y", metric)
@@ -71,9 +77,15 @@ class PointCosts:
                 f"and {y.shape}. Each row is a point."
             )
         self.shape = n, m = x.shape[-2], y.shape[-2]
-        if n * m > MOST_PAIRS:
+        self._dims = x.shape[-1]
+        if self._dims <= MOST_TREE_DIMS and max(n, m) > MOST_POINTS:
             raise InputError(
-                f"{n:,} x {m:,} points are past the limit of {MOST_PAIRS:,} pairs. Use a subset."
+                f"{max(n, m):,} points are past the limit of {MOST_POINTS:,}. Use a subset."
+            )
+        if self._dims > MOST_TREE_DIMS and n * m > MOST_PAIRS:
+            raise InputError(
+                f"{n:,} x {m:,} points are past the limit of {MOST_PAIRS:,} pairs. Use a subset, "
+                f"or at most {MOST_TREE_DIMS} coordinates."
             )
         self.input_batches = {"x": x.shape[:-2], "y": y.shape[:-2]}
         self.dtype = np.float64 if max(x.itemsize, y.itemsize) == 8 else np.float32
@@ -81,6 +93,8 @@ class PointCosts:
         self._given = [np.array(without_repeats(side, 2), np.float64, order="C") for side in (x, y)]
         self.metric = metric
         self._needs_centre = uses_products(x, metric)
+        is_changed = self._needs_centre or metric == "cosine" or self.dtype != np.float64
+        self.targets = without_repeats(y, 2).astype(self.dtype) if is_changed else self._given[1]
         for side in self._given if metric == "cosine" else ():
             for_cosine(side)
         if self._needs_centre and len({side.shape[:-2] for side in self._given}) == 1:
@@ -94,11 +108,21 @@ class PointCosts:
     def arrange(self, batch: Shape) -> None:
         self._of_item = [item_index(side.shape[:-2], batch) for side in self._given]
         self._sides = [side.reshape(-1, *side.shape[-2:]) for side in self._given]
+        self.is_shared = all(len(side) == 1 for side in self._sides)
+
+    def is_structured(self, is_exact: bool) -> bool:
+        if is_exact and self._dims == 1:
+            return math.prod(self.shape) > TREES_FROM // 128
+        is_large = math.prod(self.shape) > TREES_FROM if is_exact else not self.is_held
+        return is_large and self._dims <= MOST_TREE_DIMS
+
+    def structure(self, t: int) -> PointPair:
+        x, y = self.clouds(t)
+        return PointPair(x.points, y.points, METRIC_CODES[self.metric])
 
     def stack(self, items: Ints) -> tuple[Floats, Ints]:
-        is_shared = all(len(side) == 1 for side in self._sides)
-        matrices = distances(*self.clouds(items[:1] if is_shared else items), self.metric)
-        return read_only(matrices), np.arange(len(items)) * (not is_shared)
+        matrices = distances(*self.clouds(items[:1] if self.is_shared else items), self.metric)
+        return read_only(matrices), np.arange(len(items)) * (not self.is_shared)
 
     def rows(self, t: int, workers: Workers, for_one_pass: bool) -> CostRows:
         computed = _ComputedRows(*self.clouds(t), self.metric, workers)
@@ -114,9 +138,6 @@ class PointCosts:
 
     def refuse(self) -> None:
         raise InputError("The distances between x and y overflow. Scale the points down.")
-
-    def detach(self) -> bool:
-        return True
 
     def reproducible(self) -> AbstractContextManager[None]:
         points = self._given[0]

@@ -1,10 +1,10 @@
 """Costs that are given as matrices."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.errors import InputError
@@ -21,6 +21,7 @@ from wassermap.transport.costs.protocols import (
     AddItems,
     AddRows,
     CostGradient,
+    Costs,
     Merge,
 )
 from wassermap.transport.costs.row_blocks import Blocks, CostRows, in_smaller_blocks
@@ -42,9 +43,8 @@ class HeldRows(CostRows):
         return HeldRows(self._matrix.T[chosen], self.workers)
 
 
-class MatrixCosts:
+class MatrixCosts(Costs):
     is_held = True
-    are_mutual = False
 
     def __init__(self, given: Any) -> None:
         matrices = real_array(given, "M")
@@ -61,6 +61,7 @@ class MatrixCosts:
     def arrange(self, batch: Shape) -> None:
         self._of_item = item_index(self._given.shape[:-2], batch)
         self._matrices = read_only(self._given.reshape(-1, *self.shape))
+        self.is_shared = len(self._matrices) == 1
 
     def stack(self, items: Ints) -> tuple[Floats, Ints]:
         return self._matrices, self._of_item[items]
@@ -82,8 +83,8 @@ class MatrixCosts:
             self._matrices = read_only(self._given.reshape(self._matrices.shape))
         return is_shared
 
-    def reproducible(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    def allowed(self, t: int) -> sparse.csr_array:
+        return sparse.csr_array(self._matrices[self._of_item[t]] < np.inf)
 
 
 class _MatrixGradient(CostGradient):

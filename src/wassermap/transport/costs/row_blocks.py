@@ -17,6 +17,7 @@ _LEAST_SHARE = 2**18  # entries; less is not worth a thread's while
 _GREATEST_SHARE = 2**26  # more would keep Ctrl-C waiting
 _SHARES_AT_ONCE = 32
 PROBED_ROWS = 16
+WIDE = 8  # columns over rows, from which solvers are faster on the transpose
 
 
 class CostRows(ABC):
@@ -38,15 +39,6 @@ class CostRows(ABC):
         rows = {self.shape[0] * at // PROBED_ROWS for at in range(PROBED_ROWS)}
         return read_only(np.concatenate([self.rows(slice(i, i + 1)) for i in sorted(rows)]))
 
-    def map_shares(self, work: Callable[[slice], T], entries: int) -> Iterator[T]:
-        """`work` on the threads' shares of the rows, which never depend on the thread count."""
-        count = min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2)
-        count = max(count, entries // _GREATEST_SHARE, 1)
-        n = self.shape[0]
-        size = -(-n // (count + count % 2 * (count > 1)))  # an odd count would leave a core idle
-        shares = [slice(start, min(start + size, n)) for start in range(0, n, size)]
-        return self.workers.in_waves(work, shares, _SHARES_AT_ONCE)
-
     def map_blocks(self, work: Callable[[Blocks], T]) -> Iterator[T]:
         """Give `work` each share as its blocks of rows, and yield the results in order."""
 
@@ -55,10 +47,21 @@ class CostRows(ABC):
                 part = slice(start, min(start + self.block, share.stop))
                 yield part, self.rows(part)
 
-        return self.map_shares(lambda share: work(blocks(share)), math.prod(self.shape))
+        return map_shares(
+            lambda share: work(blocks(share)), self.shape[0], math.prod(self.shape), self.workers
+        )
 
     def each_block(self, work: Callable[[slice, Floats], object]) -> None:
         list(self.map_blocks(lambda blocks: [work(*block) for block in blocks]))
+
+
+def map_shares(work: Callable[[slice], T], n: int, entries: int, workers: Workers) -> Iterator[T]:
+    """`work` on the threads' shares of n rows, which never depend on the thread count."""
+    count = min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2)
+    count = max(count, entries // _GREATEST_SHARE, 1)
+    size = -(-n // (count + count % 2 * (count > 1)))  # an odd count would leave a core idle
+    shares = [slice(start, min(start + size, n)) for start in range(0, n, size)]
+    return workers.in_waves(work, shares, _SHARES_AT_ONCE)
 
 
 def in_smaller_blocks(blocks: Blocks, size: int) -> Blocks:

@@ -1,4 +1,4 @@
-"""One attempt at a batch's entropic problems: solve fast, then check against all costs.
+"""One attempt at entropic problems under dense costs: solve fast, then check against all costs.
 
 A first attempt keeps its kernel in float32. Every answer is recomputed from its potentials, so an
 item that misses its tolerance is known, and can be tried again with care and in float64.
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from wassermap.arrays import Floats, Ints, aligned_empty
+from wassermap.arrays import Floats, aligned_empty
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import padded
 from wassermap.transport.costs.cost_range import CostRange, range_of_blocks, range_of_rows
-from wassermap.transport.costs.row_blocks import CostRows
+from wassermap.transport.costs.row_blocks import WIDE, CostRows
 from wassermap.transport.entropic.c_transform import (
     c_transform,
     extend_columns,
@@ -28,10 +28,9 @@ from wassermap.transport.entropic.step_rule import AIM, USED_COSTS
 from wassermap.transport.problem.batch import FORBIDDEN, INVALID, Batch, Chunk, Solutions
 from wassermap.transport.problem.constraint import Constraint, column_error
 from wassermap.transport.problem.marginals import constraint_of
-from wassermap.transport.problem.start import Start
+from wassermap.transport.problem.start import Start, earlier_of, resumed
 
 _MUTUAL_STEPS = 5
-_FLOAT32_REACHES = 5e-7
 _NEGLIGIBLE = 1e-3  # of the tolerance: the total of the columns that are filled in afterwards
 
 
@@ -43,25 +42,13 @@ class Attempt(NamedTuple):
     is_feasible: bool  # known to be, although some pairs may be forbidden
 
 
-def solve_entropic(
-    batch: Batch, items: Ints, attempt: Attempt, solutions: Solutions, plans: Floats
-) -> None:
-    """Fill in these items' solutions, and their plans unless `plans` is empty."""
-    dtype = np.float64 if attempt.careful or attempt.tol < _FLOAT32_REACHES else np.float32
-    batch.each(
-        items,
-        lambda chunk: _solve_small(chunk, attempt, kernel_buffer(chunk, dtype), solutions, plans),
-        lambda t: _solve_large(batch, t, attempt, dtype, solutions, plans[t : t + 1]),
-    )
-
-
 def kernel_buffer(chunk: Chunk, dtype: Any) -> Floats:
     _, n, m = chunk.matrices.shape
     return aligned_empty((n + 2, padded(m)), dtype)
 
 
 @kernel
-def _solve_small(
+def solve_small(
     chunk: Chunk, attempt: Attempt, buffer: Floats, solutions: Solutions, plans: Floats
 ) -> None:
     reg, tol, budget, careful, is_feasible = attempt
@@ -78,9 +65,14 @@ def _solve_small(
         solutions.status[t] = _obstacle(found, is_feasible)
         if solutions.status[t]:
             continue
+        start = Start(f, g, found.spread)
+        if chunk.starts.size and not careful:
+            earlier = earlier_of(chunk.starts, t, len(a))
+            row_potentials(costs, a, pad_potentials(earlier.g), 0.0, f)
+            start = resumed(start, earlier, f, a)
         solutions.n_iter[t] += anneal(
             small_kernel(costs, buffer, unpolled), without_light_columns(constraint, tol),
-            Start(f, g, found.spread), reg, AIM * tol, careful, budget - solutions.n_iter[t],
+            start, reg, AIM * tol, careful, budget - solutions.n_iter[t],
         )  # fmt: skip
         if g[:m].min() == -np.inf:
             row_potentials(costs, a, g, reg, f)
@@ -88,13 +80,13 @@ def _solve_small(
         received[:] = 0
         plan = plans[t] if len(plans) else plans.reshape(0, m)
         cost = plan_rows(costs, a, g, reg, chunk.marginals.mass[t], f, received, plan)
-        _record(solutions, t, constraint, g, received, cost)
+        record(solutions, t, constraint, g, received, cost)
 
 
-def _solve_large(
+def solve_large(
     batch: Batch, t: int, attempt: Attempt, dtype: Any, solutions: Solutions, plans: Floats
 ) -> None:
-    reg, tol, budget, careful, is_feasible = attempt
+    reg, _, budget, careful, is_feasible = attempt
     costs, constraint = batch.item(t)
     a, b = constraint
     found, f, g = range_of_blocks(costs, USED_COSTS * reg)
@@ -103,20 +95,40 @@ def _solve_large(
         return
     start = Start(f, g, found.spread)
     has_time = not careful and budget > 2 * _MUTUAL_STEPS
-    if has_time and batch.costs.are_mutual and np.array_equal(a, b):
+    if not careful and (earlier := batch.earlier(t)):
+        start = resumed(start, earlier, c_transform(costs, a, earlier.g, 0.0), a)
+    elif has_time and batch.costs.are_mutual and np.array_equal(a, b):
         start = _mutual_start(costs, a, reg)
         solutions.n_iter[t] += _MUTUAL_STEPS
-    solutions.n_iter[t] += anneal(
-        LargeKernel(costs, dtype, buffer=plans),  # fresh memory is slow to touch
-        without_light_columns(constraint, tol),
-        start, reg, AIM * tol, careful, int(budget - solutions.n_iter[t]),
-    )  # fmt: skip
-    g = start.g
+    g, passes = _anneal_large(
+        costs, constraint, start, attempt, budget - solutions.n_iter[t], dtype, plans
+    )
+    solutions.n_iter[t] += passes
     if g[: len(b)].min() == -np.inf:
         fill_left_out(costs, b, c_transform(costs, a, g, reg), reg, g)
     plan = plans.reshape(-1, len(b))
     cost, received = plan_blocks(costs, a, g, reg, batch.marginals.mass[t], solutions.f[t], plan)
-    _record(solutions, t, constraint, g, received, cost)
+    record(solutions, t, constraint, g, received, cost)
+
+
+def _anneal_large(
+    costs: CostRows, constraint: Constraint, start: Start, attempt: Attempt, budget: int,
+    dtype: Any, buffer: Floats,
+) -> tuple[Floats, int]:  # fmt: skip
+    """Returns g and the passes. The steps' vectors should be over the side with fewer bins."""
+    reg, tol, _, careful, _ = attempt
+    n, m = costs.shape
+    if m > WIDE * n:
+        turned = costs.columns(np.arange(m))
+        f = pad_potentials(c_transform(costs, constraint.a, start.g, 0.0))
+        start = Start(start.g[:m], f, start.uncertainty)
+        f, passes = _anneal_large(
+            turned, Constraint(*constraint[::-1]), start, attempt, budget, dtype, buffer
+        )
+        return pad_potentials(c_transform(turned, constraint.b, f, reg)), passes
+    gibbs = LargeKernel(costs, dtype, buffer)  # fresh memory is slow to touch
+    kept = without_light_columns(constraint, tol)
+    return start.g, anneal(gibbs, kept, start, reg, AIM * tol, careful, int(budget))
 
 
 def _mutual_start(costs: CostRows, a: Floats, reg: float) -> Start:
@@ -156,7 +168,7 @@ def _keep_above(b: Floats, smallest: float, kept: Floats) -> None:
 
 
 @kernel
-def _record(
+def record(
     solutions: Solutions, t: int, constraint: Constraint, g: Floats, received: Floats, cost: float
 ) -> None:
     """The objective is <f, a> + <g, received>, since reg * log P = f + g - M."""

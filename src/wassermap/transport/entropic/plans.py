@@ -44,10 +44,11 @@ class EntropicPlans(Plans):
     reg: float
 
     def plan(self) -> Any:
-        costs = self.batch.costs
-        if not costs.is_held:
-            return per_item(self.batch.shape, lambda t: _PlanOperator(costs.dtype, *self._item(t)))
-        return read_only(self.dense())
+        is_held = self.batch.costs.is_held
+        return read_only(self.dense()) if is_held else per_item(self.batch.shape, self.operator)
+
+    def operator(self, t: int) -> Any:
+        return _PlanOperator(self.batch.costs.dtype, *self._item(t))
 
     def dense(self) -> Floats:
         costs = self.batch.costs

@@ -9,12 +9,14 @@ These functions run compiled for small problems. For large ones they run as Pyth
 `rebuild` and `add_pass`, which spread their work over threads, differ.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats
+from wassermap.progress import tell
 from wassermap.runtime.compiler import compiled_form, kernel
 from wassermap.runtime.lanes import LANES, exp, load, store
 from wassermap.runtime.polling import poll
@@ -61,12 +63,22 @@ def add_pass(gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, o
     gibbs.add_pass(a, x, is_scaling, sums, out)
 
 
-@compiled_form(rebuild)
+def _tell_error(reg: float, error: float, tol: float) -> None:
+    share = math.log(max(error, tol) / 2) / math.log(min(tol, 1) / 2)
+    tell(f"At reg {reg:.2g}, the error is {error:.0e}", share if share == share else 0)
+
+
+@compiled_form(_tell_error)
+def _stay_silent(reg: float, error: float, tol: float) -> None:
+    pass
+
+
+@compiled_form(rebuild, SmallKernel)
 def _rebuild_small(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
     fill_dense(gibbs.costs, g, reg, gibbs.gibbs)
 
 
-@compiled_form(add_pass)
+@compiled_form(add_pass, SmallKernel)
 def _add_small_pass(
     gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats
 ) -> None:
@@ -133,6 +145,7 @@ def _converge(
             passes += _newton_direction(gibbs, constraint, work, sums[0], ridge, goal, most) + 1
             error, damping = _newton_step(gibbs, constraint, work, sums, error, damping)
         best, idle = rule.progress(error, best, idle)
+        _tell_error(reg, error, tol)
     _absorb(g, work, reg)
     return passes
 

@@ -14,7 +14,7 @@ at every pivot would take quadratic time. So there only the hubs' potentials are
 and any other node's is taken from its parent when it is needed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -23,9 +23,9 @@ from wassermap.arrays import Floats, Ints
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import LANES
 
-# The rows of `links`. A subtree is the run of nodes in preorder from its top to its _LAST.
+# The rows of `links`. A subtree is the run of nodes in preorder from its top to its LAST.
 # _CYCLE is a buffer for a pivot's nodes, each doubled, plus one on the source's side.
-PARENT, _NEXT, _PREVIOUS, _LAST, _SIZE, _CYCLE = range(6)
+PARENT, NEXT, PREVIOUS, LAST, SIZE, _CYCLE = range(6)
 
 _SLACK = 1e-13  # of the potentials' size
 _EPSILON = 2.0**-52  # of that size, for each arc on the way down from the root
@@ -61,14 +61,14 @@ def set_artificial_basis(basis: Basis, a: Floats, b: Floats, f: Floats, g: Float
     links = basis.links
     for node in range(root + 1):
         links[PARENT, node] = root
-        links[_LAST, node] = node
-        links[_SIZE, node] = 1
-        links[_NEXT, node] = node + 1
-        links[_PREVIOUS, node] = node - 1
-    links[_NEXT, root] = 0
-    links[_PREVIOUS, 0] = root
-    links[_LAST, root] = root - 1
-    links[_SIZE, root] = root + 1
+        links[LAST, node] = node
+        links[SIZE, node] = 1
+        links[NEXT, node] = node + 1
+        links[PREVIOUS, node] = node - 1
+    links[NEXT, root] = 0
+    links[PREVIOUS, 0] = root
+    links[LAST, root] = root - 1
+    links[SIZE, root] = root + 1
     for i in range(n):
         basis.flow[i] = a[i]
         basis.anchor[i] = f[i] if a[i] > 0 else -np.inf
@@ -102,7 +102,7 @@ def update_potentials(basis: Basis, penalty: float) -> tuple[float, float]:
     potential[root] = 0
     size = 0.0
     height = 0
-    node = links[_NEXT, root]
+    node = links[NEXT, root]
     while node != root:
         parent = links[PARENT, node]
         if parent == root:
@@ -111,7 +111,7 @@ def update_potentials(basis: Basis, penalty: float) -> tuple[float, float]:
         size = max(size, abs(potential[node])) if abs(potential[node]) < np.inf else size
         depths[node] = depths[parent] + 1
         height = max(height, int(depths[node]))
-        node = links[_NEXT, node]
+        node = links[NEXT, node]
     return size * max(_SLACK, height * _EPSILON), size * _DRIFT
 
 
@@ -133,12 +133,36 @@ def plan_cost(basis: Basis) -> float:
     return cost
 
 
+class Cycle(NamedTuple):
+    """What an entering arc changes: the subtree of `leaving` will hang by `top` from `parent`."""
+
+    length: Any
+    amount: float
+    source_moves: bool
+    leaving: Any
+    top: Any
+    parent: Any
+
+
 @inlined
 def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, hubs: Hubs) -> int:
-    """Bring in the arc between these nodes, and push flow round the cycle that it closes.
+    """Bring in the arc between these nodes. Returns the nodes visited."""
+    cycle = find_cycle(basis, source, target, is_closed)
+    reduced = cost - basis.potential[source] + basis.potential[target]
+    exchange(basis, cycle, cost)
+    n_hubs = hubs[1] - hubs[0]
+    if n_hubs and basis.links[SIZE, cycle.top] > 4 * n_hubs:
+        _update_hubs(basis, hubs)
+        return int(cycle.length) + 2 * n_hubs
+    shift = reduced if cycle.source_moves else -reduced
+    return int(cycle.length) + _shift_potentials(basis, cycle.top, shift)
 
-    Of the arcs that run dry, the last one round the cycle from its apex leaves, which rules out
-    cycling. Once the root `is_closed`, no flow may return to it. Returns the nodes visited.
+
+@inlined
+def find_cycle(basis: Basis, source: int, target: int, is_closed: bool) -> Cycle:
+    """Of the arcs that run dry, the last one round the cycle from its apex leaves.
+
+    That rules out cycling. Once the root `is_closed`, no flow may return to it.
     """
     n = basis.n
     links = basis.links
@@ -151,7 +175,7 @@ def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, 
     below = down
     length = np.uint32(0)
     while up != down:
-        if links[_SIZE, up] < links[_SIZE, down]:
+        if links[SIZE, up] < links[SIZE, down]:
             if up < n and flow[up] < source_capacity:
                 source_leaving = up
                 source_capacity = flow[up]
@@ -170,18 +194,18 @@ def pivot(basis: Basis, source: int, target: int, cost: float, is_closed: bool, 
     amount = min(source_capacity, target_capacity)
     source_moves = source_capacity < target_capacity
 
-    reduced = cost - basis.potential[source] + basis.potential[target]
     top = np.uint32(source if source_moves else target)
     parent = np.uint32(target if source_moves else source)
     leaving = source_leaving if source_moves else target_leaving
-    shift = reduced if source_moves else -reduced
-    _push(basis, length, amount, source_moves, np.int64(links[_SIZE, leaving]))
-    _regraft(basis, leaving, top, parent, amount, cost)
-    n_hubs = hubs[1] - hubs[0]
-    if n_hubs and links[_SIZE, top] > 4 * n_hubs:
-        _update_hubs(basis, hubs)
-        return int(length) + 2 * n_hubs
-    return int(length) + _shift_potentials(basis, top, shift)
+    return Cycle(length, amount, source_moves, leaving, top, parent)
+
+
+@inlined
+def exchange(basis: Basis, cycle: Cycle, cost: float) -> None:
+    """Push flow round the cycle, and swap the two arcs. The potentials stay as they were."""
+    moved = np.int64(basis.links[SIZE, cycle.leaving])
+    _push(basis, cycle.length, cycle.amount, cycle.source_moves, moved)
+    _regraft(basis, cycle.leaving, cycle.top, cycle.parent, cycle.amount, cost)
 
 
 @inlined
@@ -214,23 +238,23 @@ def _push(basis: Basis, length: int, amount: float, source_moves: bool, moved: i
         node = np.uint32(links[_CYCLE, at] >> 1)
         is_source_side = links[_CYCLE, at] & 1
         basis.flow[node] += amount * (1 - 2 * np.int64((node < basis.n) == is_source_side))
-        size = np.int64(links[_SIZE, node])
+        size = np.int64(links[SIZE, node])
         gains = is_source_side != source_moves
         loses = (size > moved) & (not gains)  # it lies above the part that is cut off
-        links[_SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
+        links[SIZE, node] = size + moved * (np.int64(gains) - np.int64(loses))
 
 
 @inlined
 def _join(links: Ints, first: int, second: int) -> None:
-    links[_NEXT, first] = second
-    links[_PREVIOUS, second] = first
+    links[NEXT, first] = second
+    links[PREVIOUS, second] = first
 
 
 @inlined
 def _move_last(basis: Basis, node: int, old: int, new: int) -> None:
     """Subtrees from `node` up that ended at `old` now end at `new`."""
-    while basis.links[_LAST, node] == old:
-        basis.links[_LAST, node] = new
+    while basis.links[LAST, node] == old:
+        basis.links[LAST, node] = new
         node = basis.links[PARENT, node]
 
 
@@ -238,30 +262,30 @@ def _move_last(basis: Basis, node: int, old: int, new: int) -> None:
 def _regraft(basis: Basis, leaving: int, top: int, parent: int, flow: float, cost: float) -> None:
     """Cut off the subtree of `leaving`, make `top` its top, and hang that from `parent`."""
     links = basis.links
-    moved = np.int64(links[_SIZE, leaving])
-    end = links[_LAST, leaving]
-    _move_last(basis, links[PARENT, leaving], end, links[_PREVIOUS, leaving])
-    _join(links, links[_PREVIOUS, leaving], links[_NEXT, end])
+    moved = np.int64(links[SIZE, leaving])
+    end = links[LAST, leaving]
+    _move_last(basis, links[PARENT, leaving], end, links[PREVIOUS, leaving])
+    _join(links, links[PREVIOUS, leaving], links[NEXT, end])
 
     # Climb from `top`. Each node becomes its child's last child, and keeps the parts of its
     # subtree that came before and after that child's.
     node = top
     above = parent
     size = moved
-    tail = child_end = links[_LAST, top]
-    before, after = links[_PREVIOUS, top], links[_NEXT, tail]
+    tail = child_end = links[LAST, top]
+    before, after = links[PREVIOUS, top], links[NEXT, tail]
     while True:
         former = links[PARENT, node]
         links[PARENT, node] = above
-        links[_SIZE, node], size = size, moved - np.int64(links[_SIZE, node])
+        links[SIZE, node], size = size, moved - np.int64(links[SIZE, node])
         basis.flow[node], flow = flow, basis.flow[node]
         basis.cost[node], cost = cost, basis.cost[node]
         if node == leaving:
             break
         above = node
         node = former
-        own_before = links[_PREVIOUS, node]
-        own_end = links[_LAST, node]
+        own_before = links[PREVIOUS, node]
+        own_end = links[LAST, node]
         _join(links, tail, node)
         tail = before
         before = own_before
@@ -269,12 +293,12 @@ def _regraft(basis: Basis, leaving: int, top: int, parent: int, flow: float, cos
             _join(links, tail, after)
             tail = own_end
             child_end = own_end
-            after = links[_NEXT, own_end]
+            after = links[NEXT, own_end]
     while node != parent:
-        links[_LAST, node] = tail
+        links[LAST, node] = tail
         node = links[PARENT, node]
 
-    _join(links, tail, links[_NEXT, parent])
+    _join(links, tail, links[NEXT, parent])
     _join(links, parent, top)
     _move_last(basis, parent, parent, tail)
 
@@ -286,16 +310,16 @@ def _shift_potentials(basis: Basis, top: int, shift: float) -> int:
     Following links is bound by latency, so the run is walked from both ends at once.
     """
     links = basis.links
-    count = np.int64(basis.links[_SIZE, top])
-    first, last = top, links[_LAST, top]
+    count = np.int64(basis.links[SIZE, top])
+    first, last = top, links[LAST, top]
     if 2 * count > basis.root:
-        first, last = links[_NEXT, last], links[_PREVIOUS, top]
+        first, last = links[NEXT, last], links[PREVIOUS, top]
         count = basis.root + 1 - count
         shift = -shift
     for _ in range(count // 2):
         basis.potential[first] += shift
         basis.potential[last] += shift
-        first, last = links[_NEXT, first], links[_PREVIOUS, last]
+        first, last = links[NEXT, first], links[PREVIOUS, last]
     if count % 2:
         basis.potential[first] += shift
     return int(count)

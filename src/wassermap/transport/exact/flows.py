@@ -9,12 +9,14 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.runtime.compiler import kernel
 from wassermap.transport.arguments import Shape
+from wassermap.transport.exact.basis import PARENT, PREVIOUS, Basis, plan_cost
 from wassermap.transport.problem.batch import per_item
-from wassermap.transport.result import Plans
+from wassermap.transport.problem.constraint import Constraint, column_error
+from wassermap.transport.result import Plans, each_times
 
 
 class Flows(NamedTuple):
-    """Per item, one entry for each of the n + m bins; most plans need all but one."""
+    """An entry for each of the n + m bins, of which a plan needs all but one. In a batch, rows."""
 
     sources: Ints
     targets: Ints
@@ -24,6 +26,66 @@ class Flows(NamedTuple):
     def blank(cls, count: int, n: int, m: int) -> "Flows":
         sources, targets = np.zeros((2, count, n + m), np.int32)
         return cls(sources, targets, np.zeros((count, n + m)))
+
+    def part(self, chosen: Any) -> "Flows":
+        return Flows(self.sources[chosen], self.targets[chosen], self.amounts[chosen])
+
+
+class Optimum(NamedTuple):
+    """Of one large item, at unit mass."""
+
+    status: int
+    pivots: int
+    cost: float
+    f: Floats
+    g: Floats
+    flows: Flows
+
+    @classmethod
+    def of(cls, basis: Basis, status: int, pivots: int) -> "Optimum":
+        n, m = basis.n, basis.root - basis.n
+        f, g = np.empty(n), np.empty(m)
+        flows = Flows.blank(1, n, m).part(0)
+        count = read_basis(basis, f, g, flows)
+        return cls(status, pivots, plan_cost(basis), f, g, flows.part(slice(count)))
+
+    def transposed(self) -> "Optimum":
+        sources, targets, amounts = self.flows
+        return self._replace(f=self.g, g=self.f, flows=Flows(targets, sources, amounts))
+
+
+@kernel
+def read_basis(basis: Basis, f: Floats, g: Floats, flows: Flows) -> int:
+    """Write its arcs from the leaves up, the order that can rebuild it. Returns how many."""
+    n = basis.n
+    count = 0
+    node = np.int64(basis.links[PREVIOUS, basis.root])
+    while node != basis.root:
+        parent = np.int64(basis.links[PARENT, node])
+        if parent != basis.root:
+            flows.sources[count] = min(node, parent)
+            flows.targets[count] = max(node, parent) - n
+            flows.amounts[count] = basis.flow[node]
+            count += 1
+        node = np.int64(basis.links[PREVIOUS, node])
+    for i in range(n):
+        f[i] = basis.potential[i]
+    for j in range(len(g)):
+        g[j] = -basis.potential[n + j]
+    return count
+
+
+@kernel
+def marginal_error(flows: Flows, constraint: Constraint) -> float:
+    n = len(constraint.a)
+    moved = np.zeros(n + len(constraint.b))
+    for at, amount in enumerate(flows.amounts):
+        moved[flows.sources[at]] += amount
+        moved[n + flows.targets[at]] += amount
+    error = column_error(constraint, moved[n:], moved[n:])
+    for i in range(n):
+        error += abs(moved[i] - constraint.a[i])
+    return error
 
 
 @dataclass(frozen=True)
@@ -41,6 +103,12 @@ class ExactPlans(Plans):
         plans = np.zeros((len(self.mass), *self.shape), self.dtype)
         _scatter(self.flows, self.mass, plans)
         return read_only(plans.reshape(self.batch + self.shape))
+
+    def arcs(self) -> tuple[Ints, Ints]:
+        return self.flows.sources, self.flows.targets
+
+    def times(self, values: Floats, plan: Any) -> Floats:
+        return each_times(self.sparse_plan(), values)
 
     def sparse_plan(self) -> Any:
         def make(t: int) -> sparse.csr_array:

@@ -1,27 +1,55 @@
 """Starts for the simplex, from rough entropic solves. They spare it most of its pivots."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.extending import register_jitable
 
-from wassermap.arrays import Floats
+from wassermap.arrays import Floats, Ints
 from wassermap.runtime.compiler import kernel
 from wassermap.transport.costs.cost_range import CostRange
 from wassermap.transport.costs.row_blocks import CostRows
 from wassermap.transport.entropic.attempt import without_light_columns
-from wassermap.transport.entropic.c_transform import c_transform, fill_left_out
+from wassermap.transport.entropic.c_transform import c_transform, fill_left_out, pad_potentials
 from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, row_potentials
 from wassermap.transport.entropic.large_kernel import LargeKernel
 from wassermap.transport.entropic.sinkhorn_newton import anneal
+from wassermap.transport.exact.basis import Basis, exchange, find_cycle
 from wassermap.transport.problem.constraint import Constraint
-from wassermap.transport.problem.start import Start
+from wassermap.transport.problem.start import Earlier, Start, resumed
 
 _ROUGH_REG = 1e-3  # of the costs' spread
 _ROUGH_TOL = 0.02
 _ROUGH_PASSES = 300
+_FAR = 100  # times the usual range: an arc so dear would spoil the potentials' precision
 _WARM_FROM = 32  # bins on each side
 _WARM_STEPS = 14
 _WARM_REG = 0.01  # of the costs' spread
 _WARM_UNCERTAINTY = 6  # times that regulariser
+
+
+class Followed(NamedTuple):
+    """An earlier plan's arcs, from the leaves up, at their present costs."""
+
+    sources: Ints
+    targets: Ints
+    costs: Floats
+    usual_range: float
+
+
+@register_jitable
+def usual_range(found: CostRange, count: int) -> float:
+    """About the costs' spread if they are evenly spread, but blind to a few huge ones."""
+    return min(found.finest * count, found.spread) if found.spread else 1.0
+
+
+@kernel
+def follow(basis: Basis, plan: Followed) -> None:
+    """Bring the arcs into an artificial basis. Under the earlier weights, that is the plan."""
+    for at, cost in enumerate(plan.costs):
+        source, target = plan.sources[at], basis.n + plan.targets[at]
+        if cost - basis.anchor[source] + basis.anchor[target] < _FAR * plan.usual_range:
+            exchange(basis, find_cycle(basis, source, target, False), cost)
 
 
 @register_jitable
@@ -29,9 +57,8 @@ def small_start(
     costs: Floats, constraint: Constraint, found: CostRange, f: Floats, g: Floats
 ) -> Start:
     """From the rows' and the columns' least costs, f and g, which it may change."""
-    # About the costs' spread if they are evenly spread, but blind to a few huge ones.
-    spread = min(found.finest * costs.size, found.spread) if found.spread else 1.0
-    # A start at the scale of those would spoil the potentials' precision.
+    spread = usual_range(found, costs.size)
+    # A start at the scale of a few huge costs would spoil the potentials' precision.
     if min(costs.shape) < _WARM_FROM or found.forbidden or not 0 < found.spread <= 16 * spread:
         return Start(f, g, spread)
     reg = _WARM_REG * found.spread
@@ -70,16 +97,42 @@ def _overrelaxed_sinkhorn(
     row_potentials(costs, a, g, 0.0, f)
 
 
-def large_start(costs: CostRows, constraint: Constraint, f: Floats, g: Floats) -> Start:
+def large_start(
+    costs: CostRows, constraint: Constraint, f: Floats, g: Floats, earlier: Earlier | None
+) -> Start:
     """As `small_start`. The arcs that are cheapest under it hold most of the optimal plan."""
     spread = _usual_spread(costs)
     reg = spread * min(_ROUGH_REG, 4 / min(costs.shape))
     kept = without_light_columns(constraint, _ROUGH_TOL)
     gibbs = LargeKernel(costs, np.float32)
-    anneal(gibbs, kept, Start(f, g, spread), reg, _ROUGH_TOL, False, _ROUGH_PASSES)
+    start = Start(f, g, spread)
+    if earlier is not None:
+        start = resumed(
+            start, earlier, c_transform(costs, constraint.a, earlier.g, 0.0), constraint.a
+        )
+    anneal(gibbs, kept, start, reg, _ROUGH_TOL, False, _ROUGH_PASSES)
     f = c_transform(costs, constraint.a, g, 0.0)
     fill_left_out(costs, constraint.b, f, 0.0, g)
     return Start(f, g, 30 * reg)
+
+
+def followed_start(costs: CostRows, a: Floats, earlier: Earlier) -> tuple[Start, Followed]:
+    spread = _usual_spread(costs)
+    g = np.clip(earlier.g - np.median(earlier.g), -spread, spread)
+    order = np.argsort(earlier.sources, kind="stable")
+    paid = np.empty(len(order))
+    f = np.empty(len(a))
+    padded_g = pad_potentials(g)
+
+    def look(part: slice, rows: Floats) -> None:
+        own = order[slice(*np.searchsorted(earlier.sources, (part.start, part.stop), sorter=order))]
+        paid[own] = rows[earlier.sources[own] - part.start, earlier.targets[own]]
+        row_potentials(rows, a[part], padded_g, 0.0, f[part])
+
+    costs.each_block(look)
+    return Start(f, g, _ROUGH_REG * spread), Followed(
+        earlier.sources, earlier.targets, paid, spread
+    )
 
 
 def _usual_spread(costs: CostRows) -> float:

@@ -4,6 +4,7 @@ Small exact problems are solved in one compiled loop. Entropic and large ones go
 batches of equal size.
 """
 
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from wassermap.arrays import Floats, Ints
 from wassermap.errors import ConvergenceError, InputError
 from wassermap.runtime.compiler import inlined, kernel
 from wassermap.runtime.lanes import padded
+from wassermap.transport.costs.grids import axes_of
 from wassermap.transport.exact.basis import new_basis, plan_cost
 from wassermap.transport.exact.network_simplex import solve_matrix
-from wassermap.transport.front_doors import solve, solve_sample
+from wassermap.transport.front_doors import solve, solve_grid, solve_sample
 from wassermap.transport.pairwise.bins import Bins
 from wassermap.transport.pairwise.histogram_rows import Rows, csr_parts, row_of, unit_rows
 from wassermap.transport.pairwise.pair_solver import Solver
@@ -28,6 +30,7 @@ MOST_P = 16
 MOST_FILLED_BINS = 10_000  # of a row, unless its costs can be computed as they are needed
 _TABLE_UP_TO = 2048  # bins
 _BATCH_ENTRIES = 2**19
+_GRID_PASS = 3  # in dense entries, for each bin and each bin of its axes
 _ROUNDING = ROUNDING[8][0]  # of the mass
 _METRIC_FOR_P = {1.0: "euclidean", 2.0: "sqeuclidean"}
 
@@ -73,6 +76,20 @@ class GeneralSolver(Solver):
         self._ground = _Ground(table, axes, bins.p, cancels, equal_is_zero)
         self._reg = reg
         self._metric = _METRIC_FOR_P.get(bins.p) if axes.size else None
+        self._grid = None
+        self._grid_entries = np.inf  # a pair with more is solved faster on the whole grid
+        if (
+            reg
+            and bins.p == 2
+            and positions is not None
+            and positions.shape[1] > 1
+            and bins.extent < 1e90
+        ):
+            self._grid = axes_of(positions - positions[0])
+        if self._grid:
+            self._grid_entries = (
+                _GRID_PASS * math.prod(map(len, self._grid)) * sum(map(len, self._grid))
+            )
         self.shipped_bytes = table.nbytes
 
     def settings(self) -> tuple[Any, ...]:
@@ -113,7 +130,21 @@ class GeneralSolver(Solver):
         masses = weights.sum(axis=2)
         a, b = weights[:, 0, :n] / masses[:, :1], weights[:, 1, :m] / masses[:, 1:]
         try:
-            if self._metric and not is_small(n, m, False):
+            if self._grid and n * m > self._grid_entries:
+                shape = [len(axis) for axis in self._grid]
+                images = np.zeros((2, len(bins), math.prod(shape)))
+                for image, side, shares in zip(
+                    images, (bins[:, 0, :n], bins[:, 1, :m]), (a, b), strict=True
+                ):
+                    np.add.at(image, (np.arange(len(bins))[:, None], side), shares)
+                result = solve_grid(
+                    *images.reshape(2, -1, *shape),
+                    ndim=len(shape),
+                    spacing=self._grid,
+                    reg=self._reg,
+                    n_jobs=1,
+                )
+            elif self._metric and not is_small(n, m, False):
                 x, y = self._ground.axes.T[bins[:, 0, :n]], self._ground.axes.T[bins[:, 1, :m]]
                 result = solve_sample(x, y, a, b, metric=self._metric, reg=self._reg, n_jobs=1)
             else:
@@ -135,7 +166,9 @@ class GeneralSolver(Solver):
 
     def seconds(self, a: Rows, b: Rows) -> float:
         n, m = (rows.nnz / max(rows.shape[0], 1) for rows in (a, b))
-        return (1e-6 + 3e-7 * (n + m) + 4e-9 * n * m) * (2 if self._reg else 1)
+        return (1e-6 + 3e-7 * (n + m) + 4e-9 * min(n * m, self._grid_entries)) * (
+            2 if self._reg else 1
+        )
 
 
 def _check_powers(bins: Bins) -> None:

@@ -7,6 +7,18 @@ import numpy as np
 from wassermap.parameters import as_number
 
 UNLIMITED = 2**62
+SINGLE_TOL = 1e-4  # the default in float32
+
+
+class Settings(NamedTuple):
+    """As the user gave them."""
+
+    reg: Any
+    tol: Any
+    max_iter: Any
+    n_jobs: int | None = None
+    init: Any = None
+    verbose: bool = False
 
 
 class Options(NamedTuple):
@@ -24,7 +36,7 @@ def checked_options(
     reg: Any, tol: Any, max_iter: Any, n_jobs: int | None, is_double: bool
 ) -> Options:
     if tol is None:
-        tol = 1e-6 if is_double else 1e-4
+        tol = 1e-6 if is_double else SINGLE_TOL
     else:
         tol = as_number("tol", tol, 1e-14 if is_double else 1e-6)
     budget = UNLIMITED

@@ -29,6 +29,16 @@ def sparse_plan(problem: Problem, state: Tensor) -> Tensor:
     return plan.coalesce()
 
 
+def plan_times(problem: Problem, state: Tensor, values: Tensor) -> Tensor:
+    items, sources, targets, amounts = _arcs(problem, state)
+    n = problem.shape[0]
+    pieces = amounts[:, None].to(values.dtype) * problem.flat(values, 2)[items, targets]
+    products = values.new_zeros(len(state) * n, values.shape[-1]).index_add(
+        0, items * n + sources, pieces
+    )
+    return products.view(*problem.batch, n, -1)
+
+
 def gradients(problem: Problem, state: Tensor, direct: Tensor) -> tuple[Tensor, ...]:
     """As `Gradients.in_costs`."""
     items, sources, targets, amounts = _arcs(problem, state)

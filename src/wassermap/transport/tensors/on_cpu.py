@@ -12,10 +12,13 @@ from wassermap.runtime.compiler import kernel
 from wassermap.runtime.process import single_blas_thread
 from wassermap.transport.costs.clouds import PointCosts
 from wassermap.transport.costs.dense import MatrixCosts
+from wassermap.transport.costs.grids import named_grid
 from wassermap.transport.costs.protocols import CostGradient, Costs
 from wassermap.transport.dispatch import solve_batch
 from wassermap.transport.entropic.plans import EntropicPlans
+from wassermap.transport.entropic.structured.lazy_plans import StructuredPlans
 from wassermap.transport.exact.flows import ExactPlans
+from wassermap.transport.gradients.by_passes import differentiate_structured
 from wassermap.transport.gradients.envelope import add_plans
 from wassermap.transport.gradients.implicit import Adjoint, differentiate
 from wassermap.transport.problem.batch import Batch
@@ -33,7 +36,9 @@ def solve(problem: Problem) -> Outputs:
     options = Options(problem.reg, problem.tol, problem.budget, _threads(problem))
     costs = _costs(problem)
     weights = (as_array(problem.a), as_array(problem.b))
-    batch, solutions, converged, plans = solve_batch(costs, *weights, options, False)
+    batch, solutions, converged, plans = solve_batch(
+        costs, *weights, options, as_array(problem.start), keeps_plans=False
+    )
     if isinstance(plans, ExactPlans):
         sources, targets, amounts = plans.flows
         state = torch.from_numpy(np.stack([sources, targets, amounts * plans.mass[:, None]], 1))
@@ -59,8 +64,19 @@ def solve(problem: Problem) -> Outputs:
 
 
 def plan(problem: Problem, state: Tensor) -> Tensor:
-    g = _potentials(problem, state)[1]
-    return _like(EntropicPlans(_batch(problem), g, problem.reg).dense(), problem.first)
+    return _like(_plans(problem, state).dense(), problem.first)
+
+
+def plan_times(problem: Problem, state: Tensor, values: Tensor) -> Tensor:
+    plans = _plans(problem, state)
+    return _like(plans.times(as_array(values), plans.plan), problem.first)
+
+
+def _plans(problem: Problem, state: Tensor) -> EntropicPlans:
+    batch = _batch(problem)
+    parts = batch, _potentials(problem, state)[1], problem.reg
+    is_structured = batch.costs.is_structured(is_exact=False)
+    return StructuredPlans(*parts, problem.tol) if is_structured else EntropicPlans(*parts)
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
@@ -70,18 +86,18 @@ def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     direct = as_array(upstream.direct).astype(float)
     lam = np.zeros(f.shape)
     mu = np.zeros(g.shape)
+    on_cost = np.zeros(len(f)) if upstream.on_cost is None else as_array(upstream.on_cost)
+    on_plan = np.empty((0, 0, 0)) if upstream.on_plan is None else as_array(upstream.on_plan)
+    on_plan = read_only(np.ascontiguousarray(on_plan, batch.costs.dtype))
+    loss = direct, on_cost.astype(float), on_plan, upstream.needs_mu
+    job = Adjoint(problem.reg, problem.tol, f, g, *loss, lam, mu)
     with single_blas_thread() if problem.second is not None else nullcontext():
-        if not upstream.is_implicit:
-            add_plans(batch, f, g, problem.reg, direct, gradient)
-        else:
-            on_cost = np.zeros(len(f)) if upstream.on_cost is None else as_array(upstream.on_cost)
-            on_plan = (
-                np.empty((0, 0, 0)) if upstream.on_plan is None else as_array(upstream.on_plan)
-            )
-            on_plan = read_only(np.ascontiguousarray(on_plan, batch.costs.dtype))
-            loss = direct, on_cost.astype(float), on_plan, upstream.needs_mu
-            job = Adjoint(problem.reg, problem.tol, f, g, *loss, lam, mu)
+        if upstream.on_plan is None and batch.costs.is_structured(is_exact=False):
+            differentiate_structured(batch, job, gradient, upstream.needs_sides)
+        elif upstream.is_implicit:
             differentiate(batch, job, gradient)
+        else:
+            add_plans(batch, f, g, problem.reg, direct, gradient)
     in_a, in_b, *in_tensors = (_like(part, problem.first) for part in (lam, mu, *gradient.arrays))
     return Gradients(in_a, in_b, tuple(in_tensors))
 
@@ -93,6 +109,8 @@ def _threads(problem: Problem) -> int:
 def _costs(problem: Problem) -> Costs:
     if problem.second is None:
         return MatrixCosts(as_array(problem.first))
+    if problem.metric.startswith("grid"):
+        return named_grid(problem.metric, as_array(problem.first))
     return PointCosts(as_array(problem.first), as_array(problem.second), problem.metric)
 
 

@@ -2,7 +2,7 @@
 
 Input that looks wrong, and a problem that stalls, go to the CPU solver: that one knows how to
 name the fault, to tell an infeasible problem from a slow one, and to finish in float64. CPU
-tensors come here only if they suit `products`.
+tensors come here only for gradients that suit `products`.
 """
 
 import math

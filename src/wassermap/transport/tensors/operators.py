@@ -17,19 +17,16 @@ from wassermap.transport.tensors.tensor_inputs import Gradients, Outputs, Proble
 
 _PROBLEM = (
     "Tensor first, Tensor? second, Tensor? a, Tensor? b, str metric, float reg, float tol, "
-    "int budget, int? n_jobs"
+    "int budget, int? n_jobs, Tensor? start"
 )
 _SOLUTION = "Tensor state, Tensor by_numba, Tensor f, Tensor g"
 _UPSTREAM = "Tensor? on_cost, Tensor? on_objective, Tensor? on_plan, bool[] needs"
 _FIELDS = len(Problem._fields)
 
 
-def _solver(problem: Problem, needs_entries: bool, by_numba: bool = False) -> ModuleType:
-    if by_numba or not problem.reg:
-        return on_cpu
-    # Matrix products help only where no single entry of the plan is needed.
-    is_served = on_device.serves(problem.first.device)
-    return on_device if is_served or (not needs_entries and products.suit(problem)) else on_cpu
+def _solver(problem: Problem, by_numba: bool = False) -> ModuleType:
+    is_served = problem.reg and not by_numba and on_device.serves(problem.first.device)
+    return on_device if is_served else on_cpu
 
 
 def waiting_operator(name: str, schema: str | None = None) -> Any:
@@ -58,12 +55,12 @@ def _operator(name: str, more: str, results: int) -> Any:
 
 @_operator("solve", "", len(Outputs._fields))
 def solve(problem: Problem) -> tuple[Tensor, ...]:
-    return tuple(output.contiguous() for output in _solver(problem, False).solve(problem))
+    return tuple(output.contiguous() for output in _solver(problem).solve(problem))
 
 
 @_operator("plan", f", {_SOLUTION}", 1)
 def plan(problem: Problem, state: Tensor, by_numba: Tensor, f: Tensor, g: Tensor) -> Tensor:
-    return _solver(problem, True, bool(by_numba)).plan(problem, state)
+    return _solver(problem, bool(by_numba)).plan(problem, state)
 
 
 @_operator("gradients", f", {_SOLUTION}, {_UPSTREAM}", 4)
@@ -82,7 +79,9 @@ def _gradients(
     direct = on_objective if on_cost is None else on_objective + on_cost
     upstream = Upstream(direct, on_cost, on_plan, needs[:2], needs[2] or needs[3])
     if problem.reg and (upstream.is_implicit or upstream.needs_costs):
-        solver = _solver(problem, upstream.needs_costs or on_plan is not None, bool(by_numba))
+        # Matrix products help only where no single entry of the plan is needed.
+        by_products = not upstream.needs_costs and on_plan is None and products.suit(problem)
+        solver = on_device if by_products else _solver(problem, bool(by_numba))
         found = solver.gradients(problem, state, upstream)
     else:
         in_costs = exact_arcs.gradients(problem, state, direct) if upstream.needs_costs else ()
@@ -139,7 +138,7 @@ def _plan_shape(*arguments: Any) -> Tensor:
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], *solution: Tensor) -> None:
     ctx.save_for_backward(*inputs[:4], *solution)
-    ctx.options = inputs[4:_FIELDS]
+    ctx.options = *inputs[4 : _FIELDS - 1], None
     ctx.set_materialize_grads(False)
 
 

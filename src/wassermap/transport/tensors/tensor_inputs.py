@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     tol: float
     budget: int
     n_jobs: int | None
+    start: Tensor | None = None  # from `init=`, on the CPU
 
     @property
     def shape(self) -> tuple[int, int]:

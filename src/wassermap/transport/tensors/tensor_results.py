@@ -1,4 +1,4 @@
-"""`solve` and `solve_sample` for tensors."""
+"""The solvers' front doors for tensors."""
 
 import math
 from typing import Any
@@ -8,9 +8,10 @@ from torch import Tensor
 
 from wassermap.errors import InputError
 from wassermap.transport.costs.clouds import HELD_UP_TO
-from wassermap.transport.problem.solver_options import checked_options
-from wassermap.transport.result import Plans, Transport
-from wassermap.transport.tensors import exact_arcs, operators
+from wassermap.transport.earlier_results import starts_from
+from wassermap.transport.problem.solver_options import Settings, checked_options
+from wassermap.transport.result import Origin, Plans, Transport
+from wassermap.transport.tensors import exact_arcs, on_cpu, on_device, operators
 from wassermap.transport.tensors.tensor_inputs import Outputs, Problem, as_clouds, as_tensors
 
 MOST_PLAN_ENTRIES = 2**30
@@ -18,25 +19,33 @@ _TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
 
 
 def solved(
-    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
-    max_iter: Any, n_jobs: int | None,
-) -> tuple[Problem, Outputs, torch.dtype]:  # fmt: skip
+    costs: dict[str, Any], a: Any, b: Any, metric: str, settings: Settings
+) -> tuple[Problem, Outputs, torch.dtype]:
     """The outputs in working precision, and the dtype that the user expects."""
     (*sides, a, b), dtype = as_tensors(costs, a, b)
+    reg, tol, max_iter, n_jobs, init, _ = settings
     is_double = sides[0].dtype == torch.float64
     needs_gradient = any(own is not None and own.requires_grad for own in (*sides, a, b))
     tol = _TOL_FOR_DIFFERENCES if tol is None and is_double and needs_gradient else tol
     options = checked_options(reg, tol, max_iter, n_jobs, is_double)
     first, second = as_clouds(*sides) if len(sides) == 2 else (sides[0], None)
     problem = Problem(first, second, a, b, metric, *options)
+    if init is not None and first.ndim > 1 and not (problem.reg and on_device.serves(first.device)):
+        problem = problem._replace(start=torch.from_numpy(starts_from(init, problem.shape)))
     return problem, Outputs(*operators.solve(*problem)), dtype
 
 
 def solve_tensors(
-    costs: dict[str, Any], a: Any, b: Any, metric: str, reg: Any, tol: float | None,
-    max_iter: Any, n_jobs: int | None,
-) -> Transport:  # fmt: skip
-    problem, outputs, dtype = solved(costs, a, b, metric, reg, tol, max_iter, n_jobs)
+    costs: dict[str, Any], a: Any, b: Any, metric: str, settings: Settings
+) -> Transport:
+    problem, outputs, dtype = solved(costs, a, b, metric, settings)
+    plans: Plans
+    if problem.reg:
+        plans = _EntropicPlans(problem, outputs, dtype)
+        kept = plans.problem
+    else:
+        plans = _ExactPlans(problem, outputs, dtype)
+        kept = problem._replace(second=None if problem.second is None else problem.second.clone())
     return Transport(
         cost=outputs.cost.to(dtype),
         objective=outputs.objective.to(dtype),
@@ -44,7 +53,8 @@ def solve_tensors(
         converged=outputs.converged,
         error=outputs.error.to(dtype),
         n_iter=outputs.n_iter,
-        _plans=(_EntropicPlans if problem.reg else _ExactPlans)(problem, outputs, dtype),
+        _plans=plans,
+        _origin=Origin(problem.reg, (kept.a, kept.b), kept.second),
     )
 
 
@@ -60,6 +70,12 @@ class _ExactPlans(Plans):
 
     def sparse_plan(self) -> Tensor:
         return exact_arcs.sparse_plan(self._problem, self._state).to(self._dtype)
+
+    def arcs(self) -> tuple[Tensor, Tensor]:
+        return self._state[:, 0], self._state[:, 1]
+
+    def times(self, values: Tensor, plan: Any) -> Tensor:
+        return exact_arcs.plan_times(self._problem, self._state, values)
 
 
 class _EntropicPlans(Plans):
@@ -77,14 +93,14 @@ class _EntropicPlans(Plans):
         else:
             self._version = first._version
         copies = (None if tensor is None else tensor.clone() for tensor in problem[1:4])
-        self._problem = Problem._make([first, *copies, *problem[4:]])
+        self.problem = Problem._make([first, *copies, *problem[4:-1], None])
         self._solution = outputs.solution
         self._dtype = dtype
         self._has_gradient = torch.is_grad_enabled()
 
     def plan(self) -> Tensor:
-        problem = self._problem
-        n, m = self._problem.shape
+        problem = self.problem
+        n, m = problem.shape
         if self._version is not None and self._version != problem.first._version:
             raise InputError(
                 "M was changed in place after the solve. Take `plan` before that, or solve "
@@ -93,7 +109,22 @@ class _EntropicPlans(Plans):
         if problem.second is not None and n * m > MOST_PLAN_ENTRIES:
             raise InputError(
                 f"A plan of {n:,} x {m:,} is past the limit of {MOST_PLAN_ENTRIES:,} entries for a "
-                "tensor. Solve on NumPy arrays, where `plan` is an operator."
+                "tensor. Use `apply` or `barycentric_map`, which do without it."
             )
         with torch.set_grad_enabled(self._has_gradient):
             return operators.plan(*problem, *self._solution).to(self._dtype)
+
+    def times(self, values: Tensor, plan: Any) -> Tensor:
+        problem = self.problem
+        inputs = (own for own in (*problem[:4], values) if own is not None)
+        is_tracked = torch.is_grad_enabled() and any(own.requires_grad for own in inputs)
+        if problem.second is None or math.prod(problem.shape) <= HELD_UP_TO:
+            return plan() @ values
+        if not is_tracked:
+            return on_cpu.plan_times(problem, self._solution[0], values).to(self._dtype)
+        if math.prod(problem.shape) <= MOST_PLAN_ENTRIES:
+            return plan() @ values
+        raise InputError(
+            f"A gradient through a plan takes it whole, which is limited to {MOST_PLAN_ENTRIES:,} "
+            "entries. Call this under torch.no_grad()."
+        )

@@ -1,4 +1,4 @@
-"""Passes as matrix products, for a batch of CPU tensors under one large cost and a mild reg.
+"""The backward pass by matrix products, for CPU tensors under one large cost and a mild reg.
 
 There exp(L_ij) splits into a factor for each bin and the kernel exp(-M_ij / reg) that all share.
 """
@@ -22,7 +22,12 @@ _FLOAT32_FROM = 5e-5  # the tolerance
 
 def suit(problem: Problem) -> bool:
     matrix = problem.first
-    if problem.second is not None or matrix.ndim != 2 or min(matrix.shape) < _LEAST_SIDE:
+    if (
+        not matrix.is_cpu
+        or problem.second is not None
+        or matrix.ndim != 2
+        or min(matrix.shape) < _LEAST_SIDE
+    ):
         return False
     count = math.prod(problem.batch)
     is_large = count >= _LEAST_ITEMS and count * matrix.numel() >= _LEAST_ENTRIES
