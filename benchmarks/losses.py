@@ -12,11 +12,13 @@ import warnings
 from functools import partial
 
 import torch
+from geomloss import SamplesLoss
 from harness import header, main, row
 from loss_peers import CLOUD_PEERS, MATRIX_PEERS, by_products
 from transport_problems import batch
 
 import wassermap as wm
+from wassermap.nn import SinkhornDivergence
 
 TOL = 1e-4
 PATIENCE = 100  # a peer is dropped once it takes this many times our time
@@ -148,10 +150,24 @@ def clouds(data):
         compare(f"5000 x {dims}", wm.solve_sample, two_clouds("cpu", 5000, dims), 0.01, CLOUD_PEERS)
 
 
+def divergence(data):
+    """`SinkhornDivergence` on wide clouds, beside GeomLoss's `SamplesLoss` at its default steps."""
+    header("clouds", "ours, ms", "GeomLoss, ms", "gain")
+    for n, dims in (256, 3072), (1000, 512), (500, 64):
+        x, y = torch.randn(2, n, dims, generator=torch.Generator().manual_seed(0))
+        x.requires_grad_()
+        reg = 0.05 * dims
+        both = SinkhornDivergence(reg=reg), SamplesLoss(blur=(reg / 2) ** 0.5)
+        times = [seconds(lambda f=f, x=x, y=y + 0.3: f(x, y).backward(), "cpu") for f in both * 2][
+            2:
+        ]
+        row(f"{n} x {dims}", *(1e3 * own for own in times), f"{times[1] / times[0]:.1f}x")
+
+
 def shared(data):
     """Histograms under one cost, beside ten lines of matrix products."""
     time_shared("cpu")
 
 
 if __name__ == "__main__":
-    main(__doc__, [batches, shared, clouds], ["torch", "POT", "geomloss"])
+    main(__doc__, [batches, shared, clouds, divergence], ["torch", "POT", "geomloss"])

@@ -130,6 +130,8 @@ def agrees_with_pot(problem, paid):
         return False
     tol, rounding = _tolerances(problem)
     spread = np.ptp(cost) or 1.0
+    if 0 < 700 * problem.reg < spread:  # its kernel underflows
+        return False
     scaled = np.ascontiguousarray((cost - cost.min()) / spread)
     with warnings.catch_warnings(action="ignore"):
         if problem.reg:

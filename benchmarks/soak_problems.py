@@ -136,7 +136,8 @@ def draw(seed, is_structured=False):
     forms = rng.choice(["even", "uneven", "whole", "bumps", "bumps", "softmax", "sparse"], 2)
     forms = forms if rng.random() < 0.4 else forms[[0, 0]]
     a, b = _weights(rng, forms[0], n), _weights(rng, forms[1], m)
-    spread = np.ptp(cost) or 1.0
+    # Far clouds have costs of a narrow range, which float64 would not resolve a millionth of.
+    spread = (cost.max() if is_structured and clouds else np.ptp(cost)) or 1.0
     reg = 0.0 if rng.random() < 0.35 else float(spread * 10 ** rng.uniform(-6, 0))
     kind = f"{kind}, {forms[0]} to {forms[1]}"
     if is_sparse if is_structured else rng.random() < 0.15:

@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 import transport_peers as peers
-from harness import header, main, python, row
+from harness import header, main, row
 from transport_problems import FAMILIES, batch, problem
 
 import wassermap as wm
@@ -160,25 +160,5 @@ def tiny(data):
         row(reg, *(1e3 * min(timeit.repeat(call, number=1000, repeat=5)) for call in calls))
 
 
-_CLOUDS = """
-import sys, time, numpy as np, wassermap as wm
-x, y = np.random.default_rng(0).random((2, 50_000, 3))
-y = y**2
-wm.solve_sample(x[:6000], y[:6000], reg=float(sys.argv[1]), tol=1e-4)
-start = time.perf_counter()
-result = wm.solve_sample(x, y, reg=float(sys.argv[1]), tol=1e-4)
-seconds = time.perf_counter() - start
-peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-print(seconds, peak, result.error)
-"""
-
-
-def clouds(data):
-    """50,000 x 50,000 points in the unit cube"""
-    header("reg", "seconds", "peak GB of the process", "error")
-    for reg in 3e-2, 3e-4:
-        row(reg, *map(float, python("-c", _CLOUDS, reg).split()))
-
-
 if __name__ == "__main__":
-    main(__doc__, (mild, sharp, exact, batches, tiny, clouds), ["POT", "regot", "ott-jax", "scipy"])
+    main(__doc__, (mild, sharp, exact, batches, tiny), ["POT", "regot", "ott-jax", "scipy"])

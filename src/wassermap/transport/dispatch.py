@@ -12,7 +12,7 @@ from wassermap.transport.costs.protocols import Costs
 from wassermap.transport.entropic.attempt import Attempt
 from wassermap.transport.entropic.entropic_batch import solve_entropic
 from wassermap.transport.entropic.plans import EntropicPlans, WrittenPlans
-from wassermap.transport.entropic.shared_cost import solve_shared
+from wassermap.transport.entropic.shared_cost import LEAST_ITEMS, solve_shared
 from wassermap.transport.entropic.step_rule import AIM
 from wassermap.transport.entropic.structured.lazy_plans import StructuredPlans
 from wassermap.transport.exact.exact_batch import solve_exact
@@ -76,7 +76,9 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         settings = Attempt(reg, tol, budget, careful, is_feasible)
         solve_entropic(batch, chosen, settings, solutions, written)
 
-    left = solve_shared(batch, Attempt(reg, tol, budget, False, False), solutions)
+    left = items
+    if len(items) >= LEAST_ITEMS:
+        left = solve_shared(batch, Attempt(reg, tol, budget, False, False), solutions)
     attempt(left, careful=False, is_feasible=False)
     if np.count_nonzero(solutions.status):
         _raise_for_status(batch, solutions)
@@ -89,8 +91,8 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         attempt(restricted, careful=False, is_feasible=True)
     if not (reached := solutions.error <= tol).all():
         attempt(items[~reached & (solutions.n_iter < budget)], careful=True, is_feasible=True)
-    if costs.is_structured(is_exact=False):
-        return solutions, StructuredPlans(batch, solutions.g, reg, tol)
+    if costs.is_structured(is_exact=False):  # with the g that was measured, before it is centred
+        return solutions, StructuredPlans(batch, solutions.g.copy(), reg, tol)
     if is_lazy:
         return solutions, EntropicPlans(batch, solutions.g, reg)
     return solutions, WrittenPlans(written.reshape(batch.shape + costs.shape))

@@ -58,7 +58,7 @@ def read_distribution(
     if path.suffix.lower() in images.SUFFIXES:
         if weights or points:
             raise InputError(
-                f"{path} is an image, whose pixels are its weights. Leave out --weights and --points."
+                f"{path} is an image, with weights of its own. Leave out --weights and --points."
             )
         return _pixels(path, invert)
     with dropping(options.get("drop"), path) as drop:

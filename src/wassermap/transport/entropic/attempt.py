@@ -118,7 +118,7 @@ def _anneal_large(
     """Returns g and the passes. The steps' vectors should be over the side with fewer bins."""
     reg, tol, _, careful, _ = attempt
     n, m = costs.shape
-    if m > WIDE * n:
+    if m > WIDE * n and not careful:
         turned = costs.columns(np.arange(m))
         f = pad_potentials(c_transform(costs, constraint.a, start.g, 0.0))
         start = Start(start.g[:m], f, start.uncertainty)

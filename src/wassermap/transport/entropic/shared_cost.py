@@ -45,7 +45,7 @@ def solve_shared(batch: Batch, attempt: Attempt, solutions: Solutions) -> Ints:
     """Returns the items that are left."""
     costs, items = batch.costs, batch.items
     n, m = costs.shape
-    is_worth = len(items) >= LEAST_ITEMS and len(items) * n * m >= _LEAST_ENTRIES
+    is_worth = len(items) * n * m >= _LEAST_ENTRIES
     if (
         not (is_worth and costs.is_shared and costs.is_held)
         or costs.is_structured(False)

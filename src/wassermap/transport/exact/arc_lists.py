@@ -175,8 +175,9 @@ def _pivot_on_list(
     slack, ceiling = _renew(basis, patches, penalty, hubs)
     start = pivots = clean = visits = 0
     usual_visits = 0.0
+    least_block = _LEAST_BLOCK if hubs[0] == hubs[1] else hubs[1] - hubs[0]
     while clean < len(costs) and pivots < most:
-        stop = min(start + _LEAST_BLOCK + int(_LOOKS_PER_VISIT * usual_visits), len(costs))
+        stop = min(start + least_block + int(_LOOKS_PER_VISIT * usual_visits), len(costs))
         best = -slack
         chosen = np.int64(-1)
         for arc in range(np.uint64(start), np.uint64(stop)):

@@ -39,7 +39,7 @@ def solve_exact(batch: Batch, items: Ints, budget: int) -> tuple[Solutions, Flow
 
     def structured(t: int, costs: Structure, constraint: Constraint, workers: Workers) -> None:
         if not isinstance(costs, PointPair):
-            keep(t, solve_sparse(costs, constraint, task(t)))
+            keep(t, solve_sparse(costs, constraint, task(t), workers))
         elif costs.x.shape[1] == 1:
             keep(t, solve_line(costs, constraint))
         else:

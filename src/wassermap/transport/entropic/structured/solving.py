@@ -70,7 +70,7 @@ def solve_structured(
     if isinstance(costs, PointPair) and not _is_separable(costs):
         level = _level(costs, constraint, workers)
         pair = TreeKernel(level, np.float64), TreeKernel(level.transposed(), np.float64)
-        if m > WIDE * n:  # the steps' vectors should be over the side with fewer bins
+        if m > WIDE * n and not attempt.careful:  # as for a dense cost
             earlier = earlier and earlier.transposed()
             f, passes = _anneal_levels(level.transposed(), attempt, dtype, earlier, n * m)
             f = pad_potentials(level.x.in_given_order(f))

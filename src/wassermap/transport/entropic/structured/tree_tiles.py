@@ -114,6 +114,8 @@ def _frame(rows: Rows, group: int, first: int, frame: Floats, offsets: Floats) -
             frame[1, axis] = max(frame[1, axis], abs(offset))
             term += offset * (2 * (frame[0, axis] - rows.x[origin, axis]) - offset)
         offsets[dims, row] = term * rows.inverse
+        if abs(term) * rows.inverse > _MOST_TILT:
+            frame[1, 0] = np.inf
 
 
 @inlined
@@ -128,7 +130,7 @@ def _exponents(
     for axis in range(dims):
         away = abs(tree.centres[axis, first // LANES] - frame[0, axis])
         tilt += (away + tree.halves[axis, first // LANES]) * frame[1, axis]
-    if rows.targets.metric != SQUARED or 2 * tilt * rows.inverse > _MOST_TILT:
+    if rows.targets.metric != SQUARED or not 2 * tilt * rows.inverse <= _MOST_TILT:
         for row in range(GROUP):
             i = min(origin + row, len(rows.x) - 1)
             gains = load(rows.g, first) - leaf_costs(rows.targets, rows.x, i, first)
