@@ -36,7 +36,7 @@ gpu: $(VENV)/installed-test
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'PyTorch finds no GPU'"
 	$(BIN)/pip install --quiet POT geomloss flash-sinkhorn
 	$(BIN)/pytest tests/transport/tensors
-	$(BIN)/python benchmarks/losses.py . gpu_batches gpu_clouds
+	$(BIN)/python benchmarks/gpu.py .
 
 api: $(VENV)/installed-test
 	$(BIN)/python docs/write_api.py

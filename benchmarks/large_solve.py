@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import resource
 import sys
+from pathlib import Path
 
 import numpy as np
 from harness import timed
@@ -46,5 +46,6 @@ if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):  # KeOps talks
         solve(kind, 80 if kind == "images" else 1000 if kind == "geomloss" else 6000, dims, share)
         seconds, error = solve(kind, size, dims, share)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # `getrusage` would count the parent's memory.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
     print(json.dumps([seconds, peak, float(error)]))

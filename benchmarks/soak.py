@@ -156,7 +156,7 @@ def check(seed, convert=np.asarray, is_structured=False):
     lowered = dict(LOWERED) if is_structured else {}
     if is_structured and seed % 2:
         lowered["entropic.structured.tree_kernel.STORED_PER_ROW"] = 0
-        lowered["entropic.structured.solving.SMALL_GRID"] = 0
+        lowered["entropic.structured.solving.COMPILED_FROM"] = 0
     with ExitStack() as stack:
         for name, value in lowered.items():
             stack.enter_context(patch(f"wassermap.transport.{name}", value))

@@ -2,7 +2,9 @@ import runpy
 from pathlib import Path
 
 import matplotlib as mpl
+import numpy as np
 import pytest
+from PIL import Image
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -36,3 +38,11 @@ def test_the_wmap_papers_experiment(run_example, tmp_path):
 def test_the_wtsne_papers_experiment(run_example, real_data):
     options = "--seeds", 1, "--sets", "olive_oil", "--dims", 2
     assert "the five nearest to L001" in run_example("wtsne_paper.py", real_data, *options)
+
+
+def test_colour_transfer(run_example, tmp_path):
+    dark = np.random.default_rng(0).integers(0, 200, (40, 50, 3), np.uint8)
+    Image.fromarray(dark).save("dark.png")
+    Image.fromarray(dark[::-1] + 30).save("light.png")
+    assert f"{30 * 3**0.5:.1f}" in run_example("colour_transfer.py", "dark.png", "light.png")
+    np.testing.assert_array_equal(np.asarray(Image.open("colours.png"))[:, 100:], dark + 30)

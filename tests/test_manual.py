@@ -12,6 +12,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.datasets import load_digits, load_iris
 from sklearn.neighbors import kneighbors_graph
 
@@ -48,6 +49,8 @@ def write_tables():
     np.savez("mnist.npz", X=images[:200], y=digits[:200])
     for name in "before", "after", "a", "b":
         np.savetxt(f"{name}.csv", rng.dirichlet(np.ones(8)))
+    for name in "first", "second":
+        Image.fromarray(rng.integers(0, 256, (20, 30), np.uint8)).save(f"{name}.png")
     np.savetxt("costs.csv", rng.random((8, 8)), delimiter=",")
     for name in "shops", "depots":
         places = {"x": rng.random(5), "y": rng.random(5), "demand": rng.permutation(5) + 1}

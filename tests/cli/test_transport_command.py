@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 
 def write(**files):
@@ -108,3 +109,59 @@ def test_the_plan_holds_no_traces_of_rounding(run):
     assert run("transport", "a.csv", "b.csv", "-o", "p.csv").error is None
     rows = Path("p.csv").read_text().split()[1:]
     assert rows == ["0,0,0.1", "1,0,0.2", "2,1,0.7", "3,2,0.6", "3,3,0.4"]
+
+
+def square(left, width=40):
+    pixels = np.zeros((30, width), np.uint8)
+    pixels[5:12, left : left + 7] = 255
+    return pixels
+
+
+def _on_clear_ground(pixels):
+    return Image.fromarray(np.dstack([np.full_like(pixels, 255), pixels]))
+
+
+def _turned(pixels):
+    image = Image.fromarray(np.rot90(pixels))
+    image.getexif()[0x0112] = 6  # how a camera that was held upright saves it
+    image.info["exif"] = image.getexif().tobytes()
+    return image
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("grey.png", Image.fromarray),
+        ("dim.BMP", lambda pixels: Image.fromarray(pixels // 3).convert("RGB")),
+        ("palette.gif", lambda pixels: Image.fromarray(pixels).convert("P")),
+        ("deep.tif", lambda pixels: Image.fromarray(pixels.astype(np.uint16) * 200)),
+        ("clear.png", _on_clear_ground),
+        ("turned.png", _turned),
+        ("wider.png", lambda pixels: Image.fromarray(np.pad(pixels, [(0, 3), (0, 9)]))),
+    ],
+)
+def test_two_images(run, name, make):
+    Image.fromarray(square(3)).save("first.png")
+    image = make(square(23))
+    image.save(name, exif=image.info.get("exif", b""))
+    assert cost_of(run("transport", "first.png", name, "-o", "plan.csv")) == pytest.approx(400)
+    plan = pd.read_csv("plan.csv").set_index("source")
+    assert plan.target["r5c3"] == "r5c23"
+
+
+def test_dark_shapes_volumes_and_bad_images(run):
+    for name, left in ("a", 3), ("b", 23):
+        Image.fromarray(255 - square(left)).save(f"{name}.png")
+        pages = [Image.fromarray(square(3) * (page == left % 3)) for page in range(3)]
+        pages[0].save(f"{name}.tif", save_all=True, append_images=pages[1:])
+    done = run(
+        "transport", "a.png", "b.png", "--invert", "--metric", "euclidean", "--plot", "p.png"
+    )
+    assert cost_of(done) == pytest.approx(20)
+    assert cost_of(run("transport", "a.tif", "b.tif")) == pytest.approx(4)
+
+    Image.new("L", (4, 4)).save("black.png")
+    Path("cut.png").write_bytes(Path("a.png").read_bytes()[:60])
+    assert "not all black" in run("transport", "a.png", "black.png").error
+    assert "damaged" in run("transport", "a.png", "cut.png").error
+    assert "coordinates" in run("transport", "a.png", "a.tif").error

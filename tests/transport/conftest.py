@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soak
 
 
 @pytest.fixture(params=[(23, 31), (370, 400)], ids=["small", "large"])
@@ -47,3 +48,10 @@ def assert_solved():
             assert result.objective == result.cost
 
     return check
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small clouds go from coarse to fine, and their plans are sparse or operators."""
+    for name, value in soak.LOWERED.items():
+        monkeypatch.setattr(f"wassermap.transport.{name}", value)

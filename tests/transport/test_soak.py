@@ -13,6 +13,11 @@ def test_random_problems_prove_themselves(first):
     assert sum(asked_pot) > 15
 
 
+def test_trees_grids_and_sparse_costs_prove_themselves():
+    asked_pot = [soak.check(seed, is_structured=True)[1] for seed in range(1000)]
+    assert sum(asked_pot) > 30
+
+
 @pytest.mark.parametrize(("n", "seeds"), [(4000, range(40)), (6000, [13, 22]), (150_000, [0])])
 def test_many_points_go_to_two_depots(n, seeds):
     for seed in seeds:

@@ -158,6 +158,7 @@ def test_an_unreachable_tolerance_raises(clouds):
 ENDLESS = {
     "exact clouds": "wm.solve_sample(x[:n], y[:n])",
     "entropic clouds": "wm.solve_sample(x[:n], y[:n], reg=1e-3)",
+    "a large grid": "A = np.resize(x[:9], (n // 100,) * 2).cumsum(0); wm.solve_grid(A, A.T, reg=1)",
     "pivots in one compiled call": "wm.solve(np.stack([x[:n, :1].T] * (n // 2000)))",
     "passes on two threads": "wm.solve(np.stack([small] * (n // 2000)), reg=(n < 9000) + 1e-13)",
     "a pair of images on each thread": "wm.pairwise_wasserstein(images[..., : n // 500])",

@@ -1,5 +1,6 @@
 """The debiased loss between clouds of points."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -59,7 +60,7 @@ class SinkhornDivergence(TransportLoss):
         if is_formed and self.metric == "sqeuclidean" and are_wide(x, y):
             matrices = squared_distances(x, y)
             if self.reg is None:
-                unit = _unit_of(*matrices, a, b)
+                unit = _unit_of(matrices, a, b)
                 matrices = [own / unit[..., None, None] for own in matrices]
             costs = [{"M": own} for own in matrices]
         else:
@@ -115,11 +116,9 @@ def _standardised(
     return x / scale, y / scale, unit[..., 0, 0]
 
 
-def _unit_of(
-    between: Tensor, of_x: Tensor, of_y: Tensor, a: Tensor | None, b: Tensor | None
-) -> Tensor:
+def _unit_of(matrices: Sequence[Tensor], a: Tensor | None, b: Tensor | None) -> Tensor:
     """That of `_standardised`, which is half the mean squared distance between any two points."""
-    terms = (between, a, b), (of_x, a, a), (of_y, b, b)
+    terms = zip(matrices, (a, a, b), (b, a, b), strict=True)
     means = [
         _average(_average(costs, rows).mT, columns)[..., 0, 0] for costs, rows, columns in terms
     ]

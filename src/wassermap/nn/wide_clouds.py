@@ -37,7 +37,7 @@ def squared_distances(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     pairs = (first, second), (first, first), (second, second)
     with single_blas_thread():
         found = Workers(torch.get_num_threads()).map(
-            lambda pair: distances(*pair, costs.metric), pairs
+            lambda pair: distances(pair[0], pair[1], costs.metric), pairs
         )
     between, of_x, of_y = (
         torch.from_numpy(own.reshape(x.shape[:-2] + own.shape[1:])) for own in found

@@ -76,7 +76,7 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         settings = Attempt(reg, tol, budget, careful, is_feasible)
         solve_entropic(batch, chosen, settings, solutions, written)
 
-    left = items
+    left: Ints = items
     if len(items) >= LEAST_ITEMS:
         left = solve_shared(batch, Attempt(reg, tol, budget, False, False), solutions)
     attempt(left, careful=False, is_feasible=False)

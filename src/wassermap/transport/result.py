@@ -30,11 +30,11 @@ class Plans(ABC):
 
 
 def each_times(plans: Any, values: Any) -> Any:
-    if getattr(plans, "dtype", None) != np.dtype(object) and values.ndim == 2:
+    """`plans` is an array of numbers, one sparse array or operator, or an array of those."""
+    is_array = isinstance(plans, np.ndarray)
+    if plans.dtype != object and (is_array or values.ndim == 2):
         return plans @ values
-    if isinstance(plans, np.ndarray) and plans.dtype != object:
-        return plans @ values
-    each = np.empty(np.shape(plans) if isinstance(plans, np.ndarray) else (), object)
+    each = np.empty(plans.shape if is_array else (), object)
     each[()] = plans
     batch = np.broadcast_shapes(each.shape, values.shape[:-2])
     each, values = np.broadcast_to(each, batch), np.broadcast_to(values, batch + values.shape[-2:])

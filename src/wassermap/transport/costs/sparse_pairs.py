@@ -8,6 +8,7 @@ from scipy import sparse
 from wassermap.arrays import Floats, Ints
 from wassermap.errors import InputError
 from wassermap.transport.arguments import real_array
+from wassermap.transport.costs.clouds import MOST_POINTS
 from wassermap.transport.costs.protocols import Costs
 
 
@@ -18,6 +19,10 @@ class SparseCosts(Costs):
     def __init__(self, given: Any) -> None:
         if given.ndim != 2:
             raise InputError(f"A sparse M must have the shape (n, m), not {given.shape}.")
+        if max(given.shape) > MOST_POINTS:
+            raise InputError(
+                f"M has the shape {given.shape}, past the limit of {MOST_POINTS:,} a side."
+            )
         matrix = sparse.csr_array(given, copy=True)
         matrix.sum_duplicates()
         values = real_array(matrix.data, "M")

@@ -39,6 +39,7 @@ METRIC_CODES = {
 _RIDGE = 1e-4  # of a node's variance: across a flat cloud, a plane's slope is not known
 _DEEPEST = 8 * LANES  # of a walk's stack
 _ROWS_AT_ONCE = 2048
+_PAIRS_AT_ONCE = 2**29  # even where nothing is pruned, Ctrl-C waits no longer
 
 
 class Targets(NamedTuple):
@@ -220,7 +221,8 @@ def least_reduced(
     """The j of each point's `count` least M_ij - g_j, and those, in order and to within `slack`."""
     found = np.zeros((len(x), count), np.int64)
     values = np.full(found.shape, np.inf)
-    workers.over(len(x), _ROWS_AT_ONCE, _least_reduced, targets, x, slack, found, values)
+    chunk = min(_ROWS_AT_ONCE, _PAIRS_AT_ONCE // targets.tree.size)
+    workers.over(len(x), chunk, _least_reduced, targets, x, slack, found, values)
     return found, values
 
 

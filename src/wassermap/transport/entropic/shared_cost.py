@@ -33,6 +33,7 @@ LEAST_ITEMS = 16
 _LEAST_ENTRIES = 2**19  # of all items together
 _MOST_SPREAD = 1000  # of the costs, over reg
 _MOST_STEPS = 300
+_STRAGGLERS = 32  # one item in so many is not worth more products for all
 _FLOAT32_FROM = 5e-5  # the tolerance
 _DEPTHS = {
     4: 55.0,
@@ -105,15 +106,14 @@ class _SharedKernel:
                 sums = v @ gibbs.T
                 u = a / sums
                 arriving = u @ gibbs
-                if not _step(
+                moved = _step(
                     b, arriving, v, last, lengths, errors, passes, goal if steps_left else np.inf
-                ):
+                )
+                if _STRAGGLERS * moved < len(items):
                     break
-            # The floor adds at most this to any row, as a share. The same goes for a column.
-            added = self._floor * np.maximum(
-                v.sum(1) / sums.min(1), u.sum(1) / arriving[:, : marginals.b.shape[1]].min(1)
-            )
-            is_done = (errors <= goal) & (added <= 1e-3 * goal)
+                if steps_left % 16 == 0 and self._is_clear(u, v, sums, arriving).mean() < 0.5:
+                    return items
+            is_done = (errors <= goal) & self._is_clear(u, v, sums, arriving)
             paid = (u * (v @ self._paid.T)).sum(1, dtype=np.float64)
             logs = np.log(sums), np.log(arriving), np.log(v)
         _record(
@@ -129,6 +129,12 @@ class _SharedKernel:
             self._solutions,
         )
         return items[~is_done]
+
+    def _is_clear(self, u: Floats, v: Floats, sums: Floats, arriving: Floats) -> Floats:
+        """Whether the kernel's floor adds next to nothing to each row and column of an item."""
+        least_arriving = arriving[:, : self._marginals.b.shape[1]].min(1)
+        added = self._floor * np.maximum(v.sum(1) / sums.min(1), u.sum(1) / least_arriving)
+        return added <= 1e-3 * self._attempt.tol
 
 
 @kernel

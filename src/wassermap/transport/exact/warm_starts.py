@@ -7,6 +7,7 @@ from numba.extending import register_jitable
 
 from wassermap.arrays import Floats, Ints
 from wassermap.runtime.compiler import kernel
+from wassermap.runtime.polling import poll
 from wassermap.transport.costs.cost_range import CostRange
 from wassermap.transport.costs.row_blocks import CostRows
 from wassermap.transport.entropic.attempt import without_light_columns
@@ -15,6 +16,7 @@ from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, row_poten
 from wassermap.transport.entropic.large_kernel import LargeKernel
 from wassermap.transport.entropic.sinkhorn_newton import anneal
 from wassermap.transport.exact.basis import Basis, exchange, find_cycle
+from wassermap.transport.exact.pricing import VISITS_AT_ONCE
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.start import Earlier, Start, resumed
 
@@ -46,10 +48,16 @@ def usual_range(found: CostRange, count: int) -> float:
 @kernel
 def follow(basis: Basis, plan: Followed) -> None:
     """Bring the arcs into an artificial basis. Under the earlier weights, that is the plan."""
+    visits = 0
     for at, cost in enumerate(plan.costs):
         source, target = plan.sources[at], basis.n + plan.targets[at]
         if cost - basis.anchor[source] + basis.anchor[target] < _FAR * plan.usual_range:
-            exchange(basis, find_cycle(basis, source, target, False), cost)
+            cycle = find_cycle(basis, source, target, False)
+            exchange(basis, cycle, cost)
+            visits += cycle.length
+        if visits > VISITS_AT_ONCE:
+            poll()
+            visits = 0
 
 
 @register_jitable

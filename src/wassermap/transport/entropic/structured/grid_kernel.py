@@ -42,7 +42,7 @@ _SPAN = 280.0  # of a block's exponents
 _FLOOR = -_SPAN - 60  # the exponent of what no longer counts
 _NEGLIGIBLE = 1e-21  # share of an output
 _NONE = -1e300  # stands for minus infinity, so that differences are numbers
-_ENTRIES_AT_ONCE = 2**21  # of one task
+_ENTRIES_AT_ONCE = 2**22  # of one task. Fewer are not worth a thread
 _UNPOLLED = 2**27
 
 _KERNEL, _TRANSPOSED, _TIMES_COSTS, _LEAST = range(4)  # an axis's tables
@@ -126,7 +126,6 @@ def _run(grid: Grid, workers: Any, axis: int, job: int, given: Floats, found: Fl
     """One stage. Returns whether its weights had room."""
     groups = _groups(grid, axis)
     size = _ENTRIES_AT_ONCE // (LANES * int(grid.sizes[axis]) ** 2) + 1
-    size = min(size, -(-groups // 2)) if len(grid.tops) >= 2**14 else size
 
     def work(first: int) -> bool:
         return _stage(grid, axis, job, first, min(first + size, groups), given, found)
@@ -242,8 +241,10 @@ def _stage(
     lines = len(grid.tops) // size
     room = _in_fours(size)
     capacity = grid.weights.shape[1] // _groups(grid, axis) // LANES * LANES
-    vectors = np.zeros((3, (room + 4) * LANES))
-    by_bin, by_output, spare = vectors[0], vectors[1], vectors[2]
+    length = (room + 4) * LANES
+    vectors = np.zeros(3 * length + LANES)
+    vectors = vectors[-np.int64(vectors.ctypes.data) % 64 // 8 :]  # on a cache line
+    by_bin, by_output, spare = vectors[:length], vectors[length : 2 * length], vectors[2 * length :]
     for group in range(start, stop):
         scaled = grid.scaled[axis, group * room * LANES :]
         outputs = grid.outputs[axis, group * room :]

@@ -44,7 +44,8 @@ from wassermap.transport.problem.start import Earlier, Start, resumed
 
 COARSEST = 2**19  # pairs
 _COARSE_TOL = 2e-3
-SMALL_GRID = 2**19  # its size times its longest axis: one compiled call solves it
+SMALL_GRID = 2**19  # its size times its longest axis: one compiled call can solve it
+COMPILED_FROM = 256  # items
 
 
 def kernels(costs: Structure, constraint: Constraint, workers: Workers) -> tuple[Kernel, Kernel]:
@@ -87,7 +88,8 @@ def solve_structured(
         spread = sum(np.ptp(own) ** 2 for own in costs.axes)
         start = Start(np.zeros(n), np.zeros(padded(m)), float(spread))
         longest = max(map(len, costs.axes))
-        if n * longest <= SMALL_GRID and earlier is None:
+        is_worth_compiling = len(solutions.status) >= COMPILED_FROM and earlier is None
+        if n * longest <= SMALL_GRID and is_worth_compiling:
             _solve_small_grid(
                 new_grid(costs.axes, longest), constraint, start, attempt, solutions, t
             )
