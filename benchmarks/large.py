@@ -63,7 +63,7 @@ def million(data):
 def entropic(data):
     """100,000 points in 3-D, to an error of 0.001. reg is a share of the costs' range."""
     _table()
-    for reg in 1e-3, 3e-4:
+    for reg in 1e-3, 3e-4, 1e-4:
         _in_yardsticks(f"reg {reg:g}", "clouds", 100_000, 3, reg)
 
 

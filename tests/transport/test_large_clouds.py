@@ -121,3 +121,10 @@ def test_plans_are_applied_in_a_batch(reg):
         result.apply(x)
     with pytest.raises(wm.InputError, match="no points"):
         wm.solve(np.ones((2, 2))).barycentric_map()
+
+
+def test_heavy_tails_converge(as_if_large):
+    x, y = clouds(3000, 2, "heavy tails")
+    result = wm.solve_sample(x, y, reg=0.01, tol=1e-4)
+    assert np.abs(result.plan.T @ np.ones(3000) - 1 / 3000).sum() <= 1e-4
+    assert result.cost == pytest.approx(wm.solve_sample(x, y).cost, abs=0.05, rel=1e-3)

@@ -6,12 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wassermap.nn.base import TransportLoss
+from wassermap.nn.base import RELATIVE_REG, TransportLoss
 from wassermap.nn.wide_clouds import are_wide, squared_distances
 from wassermap.transport.costs.distances import check_metric
 from wassermap.transport.problem.solver_options import SINGLE_TOL
 from wassermap.transport.tensors.point_distances import length_of
 from wassermap.transport.tensors.tensor_inputs import as_clouds, as_tensors, weights_match
+from wassermap.transport.tensors.unit_weights import total_mass
+
+_NEARLY_EQUAL = 0.01  # times reg: a divergence so small shows the solves' errors
+_FINE_TOL = 1e-7
 
 
 class SinkhornDivergence(TransportLoss):
@@ -50,10 +54,8 @@ class SinkhornDivergence(TransportLoss):
         (x, y, a, b), dtype = as_tensors({"x": x, "y": y}, a, b)
         x, y = as_clouds(x, y)
         # The three terms cancel, so they must not be rounded to float32 first.
-        tol = self.tol
         precise = torch.float64 if x.device.type == "cpu" else x.dtype
-        if tol is None and precise != x.dtype:
-            tol = SINGLE_TOL
+        is_raised = self.tol is None and precise != x.dtype
         unit: Any = 1
         is_formed = _can_be_pooled(x, y, a, b)
         costs: list[dict[str, Tensor]]
@@ -68,11 +70,25 @@ class SinkhornDivergence(TransportLoss):
             if self.reg is None and self.metric != "cosine" and is_formed:
                 x, y, unit = _standardised(x, y, a, b, self.metric)
             costs = [{"x": x, "y": y}, {"x": x, "y": x}, {"x": y, "y": y}]
+        if not is_raised:
+            found = self._divergence(costs, a, b, self.tol)
+        elif torch.compiler.is_compiling():  # a graph cannot branch on the value
+            found = self._divergence(costs, a, b, _FINE_TOL)
+        else:
+            found = self._divergence(costs, a, b, SINGLE_TOL)
+            blur = (RELATIVE_REG if self.reg is None else self.reg) * total_mass(a, b, found)
+            if (found < _NEARLY_EQUAL * blur).any():
+                found = self._divergence(costs, a, b, _FINE_TOL)
+        return self._reduce(unit * found).to(dtype)
+
+    def _divergence(
+        self, costs: list[dict[str, Tensor]], a: Tensor | None, b: Tensor | None, tol: float | None
+    ) -> Tensor:
         between = self._value(costs[0], a, b, tol)
         if (a is None) != (b is None):  # a missing side is uniform, with the other's mass
+            x, y = (next(iter(own.values())) for own in costs[1:])
             a, b = _matching(a, b, x), _matching(b, a, y)
-        within = self._value(costs[1], a, a, tol) + self._value(costs[2], b, b, tol)
-        return self._reduce(unit * (between - within / 2)).to(dtype)
+        return between - (self._value(costs[1], a, a, tol) + self._value(costs[2], b, b, tol)) / 2
 
     def _value(
         self, costs: dict[str, Tensor], a: Tensor | None, b: Tensor | None, tol: float | None

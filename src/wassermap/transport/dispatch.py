@@ -76,6 +76,9 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         settings = Attempt(reg, tol, budget, careful, is_feasible)
         solve_entropic(batch, chosen, settings, solutions, written)
 
+    def unfinished() -> Ints:
+        return items[~(solutions.error <= tol) & (solutions.n_iter < budget)]
+
     left: Ints = items
     if len(items) >= LEAST_ITEMS:
         left = solve_shared(batch, Attempt(reg, tol, budget, False, False), solutions)
@@ -89,8 +92,13 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
         routed.status[routed.error > AIM * tol + 2 * rounding] = INFEASIBLE
         _raise_for_status(batch, routed, flows)
         attempt(restricted, careful=False, is_feasible=True)
-    if not (reached := solutions.error <= tol).all():
-        attempt(items[~reached & (solutions.n_iter < budget)], careful=True, is_feasible=True)
+    if not (solutions.error <= tol).all():
+        if costs.is_structured(is_exact=False) and not costs.is_sparse:
+            # At a small reg, or among far outliers, this is the better start.
+            exact = solve_exact(batch, unfinished(), UNLIMITED)[0]
+            batch.starts = np.hstack([exact.f, exact.g])[:, None]
+            attempt(unfinished(), careful=False, is_feasible=True)
+        attempt(unfinished(), careful=True, is_feasible=True)
     if costs.is_structured(is_exact=False):  # with the g that was measured, before it is centred
         return solutions, StructuredPlans(batch, solutions.g.copy(), reg, tol)
     if is_lazy:

@@ -56,10 +56,12 @@ class SortedCloud:
         """As if it had been given in this order."""
         return replace(self, order=slice(None))
 
-    def spacing(self) -> float:
-        """The usual distance between neighbours."""
+    def spacing(self, quantile: float) -> float:
+        """Of the distances between neighbours."""
         widths = 2 * self.tree.halves[:, : -(-len(self) // LANES)]
-        return float(np.median(widths.mean(axis=0))) / min(len(self), LANES) ** (1 / len(widths))
+        return float(np.quantile(widths.mean(axis=0), quantile)) / min(len(self), LANES) ** (
+            1 / len(widths)
+        )
 
     def in_given_order(self, values: Floats) -> Floats:
         given = np.empty(len(self))

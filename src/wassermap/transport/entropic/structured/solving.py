@@ -70,6 +70,13 @@ def solve_structured(
     pair: tuple[Kernel, Kernel]
     if isinstance(costs, PointPair) and not _is_separable(costs):
         level = _level(costs, constraint, workers)
+        if (
+            not attempt.is_feasible
+            and earlier is None
+            and _is_nearly_exact(level, attempt.reg, attempt.tol)
+        ):
+            solutions.error[t] = np.inf  # the next attempt starts from the exact solution
+            return
         pair = TreeKernel(level, np.float64), TreeKernel(level.transposed(), np.float64)
         if m > WIDE * n and not attempt.careful:  # as for a dense cost
             earlier = earlier and earlier.transposed()
@@ -188,7 +195,7 @@ def _anneal_levels(
     is_near = earlier is not None and start.uncertainty <= ONE_STAGE_UP_TO * max(
         attempt.reg, _grain(level)
     )
-    if n * m > COARSEST and not is_near:
+    if n * m > COARSEST and not (is_near or attempt.careful):
         coarse = level.coarser(4 if x.points.shape[1] < 3 else 8)[0]
         reg = max(attempt.reg, _grain(coarse))
         rough = attempt._replace(reg=reg, tol=max(attempt.tol / 2, _COARSE_TOL))
@@ -203,9 +210,14 @@ def _anneal_levels(
     return start.g, _anneal(gibbs, constraint, start, attempt)
 
 
-def _grain(level: Level) -> float:
+def _is_nearly_exact(level: Level, reg: float, tol: float) -> bool:
+    """Whether the blur is too fine for a coarse start: for most points, or in the tails."""
+    return reg < 4 * _grain(level) or ONE_STAGE_UP_TO * reg < 4 * _grain(level, 1 - min(tol, 0.01))
+
+
+def _grain(level: Level, quantile: float = 0.5) -> float:
     """About the regulariser that blurs a point over its neighbours."""
-    spacings = level.x.spacing(), level.y.spacing()
+    spacings = level.x.spacing(quantile), level.y.spacing(quantile)
     return math.prod(spacings) if level.metric == SQUARED else min(spacings) / 2
 
 

@@ -1,4 +1,7 @@
-"""The shapes of the kernels' tiles, as measured on an H100, and their launch."""
+"""The shapes of the kernels' tiles, and their launch.
+
+The shapes were chosen by the registers and instructions that they compile to, not by timing.
+"""
 
 import math
 from collections.abc import Callable
