@@ -4,6 +4,8 @@ Steps follow Sinkhorn's, at the length that the last one's effect suggests (Barz
 An item that this does not finish, or for which the kernel's underflow might matter, is left.
 """
 
+from typing import Any
+
 import numpy as np
 
 from wassermap.arrays import Floats, Ints
@@ -130,7 +132,7 @@ class _SharedKernel:
         )
         return items[~is_done]
 
-    def _is_clear(self, u: Floats, v: Floats, sums: Floats, arriving: Floats) -> Floats:
+    def _is_clear(self, u: Floats, v: Floats, sums: Floats, arriving: Floats) -> Any:
         """Whether the kernel's floor adds next to nothing to each row and column of an item."""
         least_arriving = arriving[:, : self._marginals.b.shape[1]].min(1)
         added = self._floor * np.maximum(v.sum(1) / sums.min(1), u.sum(1) / least_arriving)
