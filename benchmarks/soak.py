@@ -31,7 +31,7 @@ LOWERED = {
     "costs.clouds.TREES_FROM": 0,
     "exact.multiscale.COARSEST": 64,
     "exact.multiscale.LONGEST_COARSE": 16,
-    "entropic.structured.solving.COARSEST": 256,
+    "entropic.structured.cloud_levels.COARSEST": 256,
 }
 
 

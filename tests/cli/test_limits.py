@@ -33,7 +33,7 @@ REFUSALS = {
     "convert blocks.jdx": "above the limit of 50,000,000",
     "convert spectra.npz --resample 1e-9": "2,000,000 in a row",
     "convert spectra.npz --resample 2e-6": "1,000,000,000 in all",
-    "transport tall.npy tall.npy": "pairs",
+    "transport nine.npy nine.npy": "pairs",
     "transport points.npy points.npy --reg 1 -o plan.csv": "more than 10,000,000",
     "distances tall.npy -o distances.npy": "200,000",
     "distances points.npy -o distances.csv": "5,000",
@@ -79,6 +79,7 @@ def write_inputs(folder):
     savemat(folder / "sparse.mat", {"X": square})
     savemat(folder / "struct.mat", {"data": {"X": square}})
     rng = np.random.default_rng(0)
+    np.save(folder / "nine.npy", rng.random((320_000, 9), np.float32))
     np.save(folder / "tall.npy", rng.random((2**20, 2), np.float32))
     np.save(folder / "points.npy", rng.random((20_001, 2)))
     np.savez(folder / "spectra.npz", X=rng.random((200_001, 3)), axis=[1000, 1001, 1002])

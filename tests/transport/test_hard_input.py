@@ -117,7 +117,7 @@ def test_an_infeasible_item_is_named(shape, reg, kind):
     forbidden = {"row": np.s_[4], "column": np.s_[:, 4], "blocks": np.s_[3:, : shape[1] // 2]}
     cost[2][forbidden[kind]] = np.inf
     with pytest.raises(
-        wm.InputError, match=r"No plan exists in batch item 2: .* that M forbids .* From rows? \\d"
+        wm.InputError, match=r"No plan exists in batch item 2: .* that M forbids .* From rows? \d"
     ):
         wm.solve(cost, reg=reg)
 

@@ -88,7 +88,8 @@ def test_large_clouds_take_little_memory(reg):
         ({"metric": "chebyshev"}, "metric must be one of"),
         ({"metric": "cosine", "y": [[1, 1], [0, 0]]}, r"y\[1\] is all zeros"),
         ({"x": np.ones((3, 2, 2)), "y": np.ones((4, 2, 2))}, r"x has \(3,\), y has \(4,\)"),
-        ({"x": np.zeros(10**6), "y": np.zeros(10**6)}, "past the limit"),
+        (dict.fromkeys("xy", np.zeros((400_000, 9), np.float32)), "past the limit .* pairs"),
+        ({"x": np.zeros(2**24 + 1, np.float32), "y": np.zeros(2)}, "points are past the limit"),
     ],
 )
 def test_bad_clouds_are_named(arguments, message):

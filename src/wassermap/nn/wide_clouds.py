@@ -25,7 +25,12 @@ _MOST_ENTRIES = 2**25
 def are_wide(x: Tensor, y: Tensor) -> bool:
     entries = math.prod(x.shape[:-2]) * (x.shape[-2] + y.shape[-2]) ** 2
     is_alike = x.shape[:-2] == y.shape[:-2] and x.shape[-1] == y.shape[-1] >= _LEAST_DIMS
-    return x.device.type == "cpu" and is_alike and entries <= _MOST_ENTRIES
+    return (
+        x.device.type == "cpu"
+        and is_alike
+        and x.numel() * y.numel() > 0
+        and entries <= _MOST_ENTRIES
+    )
 
 
 @waiting_operator("squared_distances")

@@ -1,5 +1,6 @@
 """Entropic transport. It imports `problem` and `costs`.
 
-An `attempt` runs the one loop, `sinkhorn_newton`, under the `step_rule`. The loop passes over the
-kernel in `gibbs` or `large_kernel`. `sparse_rows` takes single steps inside the maps' forces.
+`entropic_batch` gives each item a dense `attempt` or a `structured` one. Both run the one loop,
+`sinkhorn_newton`, under the `step_rule`. For dense costs it passes over `gibbs` or `large_kernel`.
+`shared_cost` first tries a batch by matrix products. `sparse_rows` serves the maps' forces.
 """

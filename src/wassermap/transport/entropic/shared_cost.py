@@ -41,7 +41,7 @@ _DEPTHS = {
     4: 55.0,
     8: 450.0,
 }  # of the kernel's exponents. Deeper ones would make subnormal products
-_BINS_AT_ONCE = 2**15
+_BINS_AT_ONCE = 2**14
 
 
 def solve_shared(batch: Batch, attempt: Attempt, solutions: Solutions) -> Ints:
@@ -97,9 +97,8 @@ class _SharedKernel:
         marginals, gibbs = self._marginals, self._gibbs
         a = marginals.a[marginals.of_a[items]].astype(gibbs.dtype)
         b, v, last = np.zeros((3, len(items), gibbs.shape[1]), gibbs.dtype)
-        v[:, : marginals.b.shape[1]] = b[:, : marginals.b.shape[1]] = marginals.b[
-            marginals.of_b[items]
-        ]
+        b[:, : marginals.b.shape[1]] = marginals.b[marginals.of_b[items]]
+        v[:] = b
         lengths, errors = np.zeros((2, len(items)))
         passes = np.zeros(len(items), np.int64)
         goal = AIM * self._attempt.tol
@@ -119,17 +118,9 @@ class _SharedKernel:
             paid = (u * (v @ self._paid.T)).sum(1, dtype=np.float64)
             logs = np.log(sums), np.log(arriving), np.log(v)
         _record(
-            items,
-            is_done,
-            marginals,
-            self._least,
-            self._attempt.reg,
-            *logs,
-            v * arriving,
-            paid,
-            passes,
-            self._solutions,
-        )
+            items, is_done, marginals, self._least, self._attempt.reg, *logs, v * arriving, paid,
+            passes, self._solutions,
+        )  # fmt: skip
         return items[~is_done]
 
     def _is_clear(self, u: Floats, v: Floats, sums: Floats, arriving: Floats) -> Any:

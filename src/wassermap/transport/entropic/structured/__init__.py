@@ -1,6 +1,6 @@
 """Entropic transport for costs with a structure, whose kernels skip most pairs.
 
-`tree_kernel` and its `tree_tiles` serve clouds of few dimensions, `grid_kernel` images and volumes,
-and `arc_kernel` a sparse matrix. `any_kernel` is what they offer, and all that follows from that
-alone. `solving` chooses among them, and `lazy_plans` gives their plans.
+`solving` chooses a kernel: `tree_kernel` and its `tree_tiles` for clouds of few dimensions, which
+go through `cloud_levels`; `grid_kernel` for images and volumes; `arc_kernel` for a sparse matrix.
+`any_kernel` is what all offer, `any_item` an attempt's steps on that, and `lazy_plans` the plans.
 """
