@@ -129,6 +129,7 @@ def _ott_seconds(A, B, reg, tol, lse_mode, limit):
 
 def grids(data):
     """Two photographs, entropic, to an error of 1e-4. reg is a share of the costs' range."""
+    wm.solve_grid(*photographs(32), reg=1.0)  # compiles
     header("side", "reg", "our seconds", "NumPy loop", "OTT-JAX", "times ours")
     for side in 128, 256:
         # The peers fail on empty pixels.
