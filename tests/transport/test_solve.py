@@ -160,7 +160,10 @@ ENDLESS = {
     "entropic clouds": "wm.solve_sample(x[:n], y[:n], reg=1e-3)",
     "a large grid": "A = np.resize(x[:9], (n // 100,) * 2).cumsum(0); wm.solve_grid(A, A.T, reg=1)",
     "pivots in one compiled call": "wm.solve(np.stack([x[:n, :1].T] * (n // 2000)))",
-    "passes on two threads": "wm.solve(np.stack([small] * (n // 2000)), reg=(n < 9000) + 1e-13)",
+    # With this tol, the short call compiles the float64 kernel that the long one's retry takes.
+    "passes on two threads": (
+        "wm.solve(np.stack([small] * (n // 1000)), reg=(n < 9000) + 1e-13, tol=1e-9)"
+    ),
     "a pair of images on each thread": "wm.pairwise_wasserstein(images[..., : n // 500])",
 }
 
