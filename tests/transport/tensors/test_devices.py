@@ -168,10 +168,13 @@ def test_real_sizes_on_a_gpu(device_tensor, monkeypatch, sizes, reg, precision):
         assert_gradients_as_on_the_cpu(device_tensor, given, output, reg=reg)
 
 
-def test_split_points_give_float32s_digits_beside_an_outlier():
+def test_split_points_give_float32s_digits_beside_an_outlier(monkeypatch):
     pytest.importorskip("triton")
     from wassermap.transport.tensors.device.kernels import Clouds
 
+    # The interpreter's products go by BLAS, whose order of sums depends on the tile's shape.
+    matmul = np.matmul
+    monkeypatch.setattr(np, "matmul", lambda p, q, dtype: matmul(p, q, dtype=float).astype(dtype))
     x, y = (torch.tensor(side[None], dtype=torch.float32) for side in two_clouds(20, 30, 40)[:2])
     x[0, 0] *= 1e12
     device = "cuda" if torch.cuda.is_available() else "cpu"
