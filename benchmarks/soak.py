@@ -19,6 +19,7 @@ import ot
 from scipy import sparse
 from scipy.special import logsumexp, xlogy
 from soak_problems import draw
+from soak_relaxed import prove_relaxed, relax
 
 import wassermap as wm
 
@@ -52,9 +53,9 @@ def _solve(problem, convert, **more):
     return wm.solve(convert(problem.cost), a, b, **options)
 
 
-def solved(problem, convert=np.asarray, init=None):
-    """The plan, the cost and both potentials, in float64. `convert` makes the solver's input."""
-    result = _solve(problem, convert, init=init)
+def solved(problem, convert=np.asarray, **options):
+    """The plan, the cost, both potentials and the objective, in float64."""
+    result = _solve(problem, convert, **options)
     assert result.converged
     plan = result.plan
     if not hasattr(plan, "tolist"):  # sparse, or an operator
@@ -62,7 +63,9 @@ def solved(problem, convert=np.asarray, init=None):
         side = plan if m <= n else plan.T
         plan = np.column_stack([side @ unit for unit in np.eye(min(n, m))])
         plan = plan if m <= n else plan.T
-    return [np.array(own.tolist()) for own in (plan, result.cost, *result.potentials)]
+    return [
+        np.array(own.tolist()) for own in (plan, result.cost, *result.potentials, result.objective)
+    ]
 
 
 def _earlier(problem, seed):
@@ -146,13 +149,14 @@ def agrees_with_pot(problem, paid):
     return True
 
 
-def check(seed, convert=np.asarray, is_structured=False):
+def check(seed, convert=np.asarray, is_structured=False, is_relaxed=False):
     """Raise unless the seed's problem is solved. Returns the seconds, and whether POT was asked.
 
-    Every third starts from an earlier result.
+    Every third starts from an earlier result. `convert` makes the solver's input.
     """
     problem = draw(seed, is_structured)
     init = None if seed % 3 else _earlier(problem, seed)
+    option = relax(problem, seed) if is_relaxed else {}
     lowered = dict(LOWERED) if is_structured else {}
     if is_structured and seed % 2:
         lowered["entropic.structured.tree_kernel.STORED_PER_ROW"] = 0
@@ -161,9 +165,12 @@ def check(seed, convert=np.asarray, is_structured=False):
         for name, value in lowered.items():
             stack.enter_context(patch(f"wassermap.transport.{name}", value))
         start = time.perf_counter()
-        answer = solved(problem, convert, init)
+        answer = solved(problem, convert, init=init, **option)
         seconds = time.perf_counter() - start
-    prove(problem, *answer)
+    if option:
+        prove_relaxed(problem, option, *_tolerances(problem), *answer)
+        return seconds, False
+    prove(problem, *answer[:4])
     return seconds, seed % 10 == 0 and agrees_with_pot(problem, answer[1])
 
 
@@ -188,18 +195,19 @@ def _outcome(options, seed):
     signal.signal(signal.SIGALRM, _hang)
     signal.alarm(PATIENCE)
     try:
-        return seed, *check(seed, convert, options.structured), None
+        return seed, *check(seed, convert, options.structured, options.relaxed), None
     except Exception as error:
         return seed, 0.0, False, f"{type(error).__name__}: {error}"
     finally:
         signal.alarm(0)
 
 
-def _described(seed, is_structured):
-    problem = draw(seed, is_structured)
+def _described(seed, given):
+    problem = draw(seed, given.structured)
     spread = np.ptp(problem.cost[np.isfinite(problem.cost)]) or 1
     shape = " x ".join(map(str, problem.cost.shape))
     options = f"reg {problem.reg / spread:.1g}, tol {problem.tol}"
+    options += f", {relax(problem, seed)}" if given.relaxed else ""
     return f"seed {seed}: {shape} {problem.cost.dtype}, {problem.kind}, {options}"
 
 
@@ -209,6 +217,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--device", action="store_true", help="use the plain solver for devices")
     parser.add_argument("--structured", action="store_true", help="trees, grids and sparse costs")
+    parser.add_argument("--relaxed", action="store_true", help="unbalanced and partial")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     for seed in range(200):  # compiles, so that the times below are of solving alone
@@ -222,11 +231,11 @@ def main():
             times[seed] = seconds
             counts.update(faults=bool(fault), compared=asked)
             if fault:
-                print(f"{_described(seed, options.structured)}\n    {fault}", flush=True)
+                print(f"{_described(seed, options)}\n    {fault}", flush=True)
     print(f"{len(seeds):,} problems, {counts['faults']} faults, {counts['compared']:,} beside POT")
     print(f"{sum(times.values()):.0f} s of solving. The slowest:")
     for seed in sorted(times, key=times.get)[-5:]:
-        print(f"{times[seed]:.2f} s, {_described(seed, options.structured)}")
+        print(f"{times[seed]:.2f} s, {_described(seed, options)}")
     sys.exit(bool(counts["faults"]))
 
 

@@ -1,13 +1,16 @@
 """Kernels: functions that Numba compiles, free of the GIL."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
-from numba.extending import overload
+from numba.extending import overload, overload_method
 
 from wassermap.runtime.kernel_cache import KernelCache
+
+Kind = TypeVar("Kind", bound=type)
 
 _OPTIONS: Any = {
     "nogil": True,
@@ -50,3 +53,20 @@ def compiled_form(function: Callable[..., Any], kind: type | None = None) -> Cal
 
     declare = overload(function, jit_options=HELPER_OPTIONS, strict=False)
     return lambda body: declare(lambda *types: body if suits(*types) else None)
+
+
+def compiled_methods(kind: Kind) -> Kind:
+    """Let kernels call a named tuple's public methods, which must allocate nothing."""
+
+    def declare(name: str, method: Callable[..., Any]) -> None:
+        def choose(own: Any, *_: Any) -> Any:
+            return method if own.instance_class is kind else None
+
+        choose.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+        options = {"jit_options": HELPER_OPTIONS, "strict": False}
+        overload_method(numba.types.BaseNamedTuple, name, **options)(choose)
+
+    for name, method in vars(kind).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            declare(name, method)
+    return kind

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wassermap.arrays import Ints
+from wassermap.arrays import Floats, Ints
 from wassermap.errors import ConvergenceError, ConvergenceWarning, InputError
 from wassermap.runtime.compiler import kernel
 from wassermap.transport.costs.protocols import Costs
@@ -38,19 +38,22 @@ class SolvedBatch(NamedTuple):
     solutions: Solutions  # for the user's mass
     converged: Any
     plans: Plans
+    unit_potentials: tuple[Floats, Floats] | None  # of a relaxed batch, for unit mass
 
 
 def solve_batch(
-    costs: Costs, a: Any, b: Any, options: Options, starts: Any = None, keeps_plans: bool = True
-) -> SolvedBatch:
+    costs: Costs, a: Any, b: Any, options: Options, starts: Any = None, keeps_plans: bool = True,
+    terms: Floats | None = None,
+) -> SolvedBatch:  # fmt: skip
     """Solve every item. Unless it `keeps_plans`, those last only while the costs do not change."""
-    batch = Batch(costs, a, b, options.n_jobs, starts)
+    batch = Batch(costs, a, b, options.n_jobs, starts, terms)
     plans: Plans
     with costs.reproducible():
         if options.reg:
             solutions, plans = _in_attempts(batch, options, keeps_plans)
             converged = solutions.error <= options.tol
         else:
+            _strand(batch, batch.items)
             solutions, flows = solve_exact(batch, batch.items, options.budget)
             _raise_for_status(batch, solutions, flows)
             converged = solutions.status != STOPPED
@@ -59,9 +62,23 @@ def solve_batch(
     if np.count_nonzero(converged) < len(converged):
         t = int(np.argmin(converged))
         state = f"{in_item(batch.shape, t)} with a marginal error of {solutions.error[t]:.2g}"
+        if not options.reg and options.budget == UNLIMITED:
+            raise ConvergenceError(f"The solver stalled{state}: rho is too small beside the costs.")
         report_unconverged(options.budget, options.tol, state)
-    _scale_to_mass(solutions, batch.marginals, options.reg)
-    return SolvedBatch(batch, solutions, converged, plans)
+    if not batch.relaxed:
+        _scale_to_mass(solutions, batch.marginals, options.reg)
+        return SolvedBatch(batch, solutions, converged, plans, None)
+    unit_potentials = solutions.f.copy(), solutions.g.copy()
+    batch.relaxed.scale_to_mass(solutions, options.reg)
+    if isinstance(plans, WrittenPlans) and not batch.relaxed.is_partial:
+        plans.rescale(batch.marginals.mass, batch.workers)
+    return SolvedBatch(batch, solutions, converged, plans, unit_potentials)
+
+
+def _strand(batch: Batch, items: Ints) -> None:
+    if batch.relaxed and batch.relaxed.is_unbalanced:
+        for t in filter(batch.costs.forbids, items):
+            batch.relaxed.strand(t, batch.costs.allowed(t))
 
 
 def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Solutions, Plans]:
@@ -85,12 +102,8 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
     attempt(left, careful=False, is_feasible=False)
     if np.count_nonzero(solutions.status):
         _raise_for_status(batch, solutions)
-        # Only the exact solver can tell an infeasible problem from a slow one.
         restricted = items[solutions.status == FORBIDDEN]
-        routed, flows = solve_exact(batch, restricted, UNLIMITED)
-        rounding = batch.marginals.rounding + 1e-16 * sum(costs.shape)
-        routed.status[routed.error > AIM * tol + 2 * rounding] = INFEASIBLE
-        _raise_for_status(batch, routed, flows)
+        _check_feasible(batch, restricted, tol)
         attempt(restricted, careful=False, is_feasible=True)
     if not (solutions.error <= tol).all():
         if costs.is_structured(is_exact=False) and not costs.is_sparse:
@@ -102,8 +115,21 @@ def _in_attempts(batch: Batch, options: Options, keeps_plans: bool) -> tuple[Sol
     if costs.is_structured(is_exact=False):  # with the g that was measured, before it is centred
         return solutions, StructuredPlans(batch, solutions.g.copy(), reg, tol)
     if is_lazy:
-        return solutions, EntropicPlans(batch, solutions.g, reg)
+        return solutions, EntropicPlans(
+            batch, solutions.g.copy() if batch.relaxed else solutions.g, reg
+        )
     return solutions, WrittenPlans(written.reshape(batch.shape + costs.shape))
+
+
+def _check_feasible(batch: Batch, items: Ints, tol: float) -> None:
+    """Only the exact solver can tell an infeasible problem from a slow one."""
+    if batch.relaxed and batch.relaxed.is_unbalanced:
+        _strand(batch, items)
+        return
+    routed, flows = solve_exact(batch, items, UNLIMITED)
+    rounding = batch.marginals.rounding + 1e-16 * sum(batch.costs.shape)
+    routed.status[routed.error > AIM * tol + 2 * rounding] = INFEASIBLE
+    _raise_for_status(batch, routed, flows)
 
 
 def _raise_for_status(batch: Batch, solutions: Solutions, flows: Flows | None = None) -> None:
@@ -113,9 +139,14 @@ def _raise_for_status(batch: Batch, solutions: Solutions, flows: Flows | None = 
         batch.costs.refuse()
     if flows and INFEASIBLE in solutions.status:
         t = int(np.argmax(solutions.status == INFEASIBLE))
+        mass = batch.marginals.mass[t]
+        if batch.relaxed:
+            raise InputError(
+                f"No plan exists{in_item(batch.shape, t)}: the pairs that M allows can carry only "
+                f"{flows.amounts[t].sum():.3g} of the mass that must move."
+            )
         a, b = constraint_of(batch.marginals, t)
         rows, columns = unserved(batch.costs.allowed(t), flows.part(t), a)
-        mass = batch.marginals.mass[t]
         partners = "no column"
         if len(columns):
             partners = (

@@ -17,6 +17,7 @@ from wassermap.transport.costs.protocols import Costs
 from wassermap.transport.costs.sparse_pairs import SparseCosts
 from wassermap.transport.dispatch import solve_batch
 from wassermap.transport.earlier_results import starts_from
+from wassermap.transport.problem.relaxation import terms_of
 from wassermap.transport.problem.solver_options import Settings, checked_options
 from wassermap.transport.problem.weights import grid_weights
 from wassermap.transport.quantiles import line_distance
@@ -29,6 +30,8 @@ def solve(
     b: Any = None,
     *,
     reg: float | None = 0.0,
+    unbalanced: Any = None,
+    mass: Any = None,
     tol: float | None = None,
     max_iter: float | None = None,
     init: Transport | None = None,
@@ -47,10 +50,16 @@ def solve(
         The cost of moving a unit from each source to each target. `inf` forbids a pair, and so
         does a sparse M that does not store it. Results are float32 if M is, and else float64.
     a, b : arrays of shape (..., n) and (..., m), optional
-        Weights of equal sum; by default uniform. Leading dimensions are a batch, and broadcast
-        with M's.
+        Weights, of equal sum unless `unbalanced` or `mass` is given; by default uniform. Leading
+        dimensions are a batch, and broadcast with M's.
     reg : float
         The entropic regulariser, in the units of M. Zero or None gives the exact plan.
+    unbalanced : float or (float, float), optional
+        `rho`, or one for each side, in the units of M. The marginals may then differ from a and b,
+        at the price `rho * KL(P 1, a) + rho * KL(P' 1, b)`; `inf` holds a side fixed. The
+        regulariser becomes `reg * sum(P log P - P)`.
+    mass : float or array of the batch's shape, optional
+        Move exactly this much, with rows of at most a and columns of at most b.
     tol : float, optional
         With `reg > 0`, the greatest L1 error of the marginals, over the total mass: by default
         1e-6, or 1e-4 in float32. An exact plan is right to rounding.
@@ -65,7 +74,7 @@ def solve(
     n_jobs : int, optional
         Threads; by default every core. The result does not depend on it.
     """
-    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose, unbalanced, mass)
     if sparse.issparse(M):
         if has_tensor(a, b):
             raise InputError(
@@ -85,6 +94,8 @@ def solve_sample(
     *,
     metric: str = "sqeuclidean",
     reg: float | None = 0.0,
+    unbalanced: Any = None,
+    mass: Any = None,
     tol: float | None = None,
     max_iter: float | None = None,
     init: Transport | None = None,
@@ -98,7 +109,7 @@ def solve_sample(
     matrix is never held, and `plan` is sparse or an operator. Large clouds of up to 8 coordinates
     are solved from coarse to fine, to the same optimum or the same `tol`.
     """
-    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose, unbalanced, mass)
     if has_tensor(x, y, a, b):
         return _solve_tensors({"x": x, "y": y}, a, b, metric, settings)
     return _solve_arrays(PointCosts(x, y, metric), a, b, settings)
@@ -111,6 +122,8 @@ def solve_grid(
     ndim: int | None = None,
     spacing: Any = 1.0,
     reg: float | None = 0.0,
+    unbalanced: Any = None,
+    mass: Any = None,
     tol: float | None = None,
     max_iter: float | None = None,
     init: Transport | None = None,
@@ -125,7 +138,8 @@ def solve_grid(
     Parameters
     ----------
     A, B : arrays of one shape, after any batch dimensions
-        The mass in each bin, zero allowed. Their sums must be equal.
+        The mass in each bin, zero allowed. Their sums must be equal, unless `unbalanced` or
+        `mass` is given.
     ndim : int, optional
         How many of the last axes are the grid; those before are a batch. By default, all axes of
         the one that has fewer.
@@ -133,7 +147,7 @@ def solve_grid(
         The distance between neighbouring bins. An entry is a number, or the positions of that
         axis's bins.
     """
-    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose)
+    settings = Settings(reg, tol, max_iter, n_jobs, init, verbose, unbalanced, mass)
     A, B = (
         side if has_tensor(side) else real_array(side, name) for side, name in ((A, "A"), (B, "B"))
     )
@@ -163,7 +177,8 @@ def _solve_arrays(costs: Costs, a: Any, b: Any, settings: Settings) -> Transport
             return _solve_arrays(costs, a, b, settings._replace(verbose=False))
     options = checked_options(*settings[:4], costs.dtype == np.float64)
     starts = None if settings.init is None else starts_from(settings.init, costs.shape)
-    solved, solutions, converged, plans = solve_batch(costs, a, b, options, starts)
+    terms = terms_of(settings.unbalanced, settings.mass)
+    solved, solutions, converged, plans, _ = solve_batch(costs, a, b, options, starts, True, terms)
     batch = solved.shape
 
     def shaped(values: Any, dtype: Any = costs.dtype) -> Any:

@@ -83,6 +83,9 @@ class MatrixCosts(Costs):
             self._matrices = read_only(self._given.reshape(self._matrices.shape))
         return is_shared
 
+    def forbids(self, t: int) -> bool:
+        return bool(self._matrices[self._of_item[t]].max() == np.inf)
+
     def allowed(self, t: int) -> sparse.csr_array:
         return sparse.csr_array(self._matrices[self._of_item[t]] < np.inf)
 

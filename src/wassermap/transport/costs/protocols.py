@@ -83,6 +83,9 @@ class Costs:
         """A large item's costs."""
         raise NotImplementedError
 
+    def forbids(self, t: int) -> bool:
+        return self.is_sparse
+
     def allowed(self, t: int) -> sparse.csr_array:
         """The pairs that are not forbidden, if some can be."""
         raise NotImplementedError

@@ -49,9 +49,9 @@ def gibbs_row(costs: Floats, i: int, g: Floats, reg: float, out: Floats) -> floa
 
 
 @kernel
-def fill_dense(costs: Floats, g: Floats, reg: float, gibbs: Floats) -> None:
+def fill_dense(costs: Floats, g: Floats, reg: float, gibbs: Floats, tops: Floats) -> None:
     for i in range(len(costs)):
-        gibbs_row(costs, i, g, reg, gibbs[i])
+        tops[i] = gibbs_row(costs, i, g, reg, gibbs[i])
 
 
 @kernel
@@ -91,7 +91,7 @@ def dense_pass(
         w1 = cast(row_weight(a, sums, i1, total(t1), is_scaling) * (i1 > i0))
         w2 = cast(row_weight(a, sums, i2, total(t2), is_scaling) * (i2 > i1))
         w3 = cast(row_weight(a, sums, i3, total(t3), is_scaling) * (i3 > i2))
-        for j in range(0, width, LANES):
+        for j in range(0, width if w0 or w1 or w2 or w3 else 0, LANES):
             first = w0 * load(gibbs, i0 * width + j) + w1 * load(gibbs, i1 * width + j)
             second = w2 * load(gibbs, i2 * width + j) + w3 * load(gibbs, i3 * width + j)
             store(scratch, width + j, load(scratch, width + j) + (first + second))
@@ -107,6 +107,7 @@ def fill_sparse(
     g: Floats,
     raised: Floats,
     reg: float,
+    tops: Floats,
     counts: Ints,
     columns: Ints,
     values: Floats,
@@ -117,7 +118,7 @@ def fill_sparse(
     for i in range(len(costs)):
         if count + m + LANES > len(values):
             return -1
-        top = _top(costs, i, g)
+        tops[i] = top = _top(costs, i, g)
         first = count
         for j in range(0, m if top > -np.inf else 0, LANES):
             kept = lanes_at_most(top, load(raised, j) - load_some(costs, i * m + j, m - j, 0))
@@ -144,7 +145,7 @@ def sparse_pass(
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             product += values[at] * x[columns[at]]
         weight = row_weight(a, sums, i, product, is_scaling)
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + (weight != 0)])):
             out[columns[at]] += weight * values[at]
 
 

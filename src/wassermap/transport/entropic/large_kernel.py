@@ -54,6 +54,7 @@ class LargeKernel:
         self._buffer = buffer
         self._width = padded(costs.shape[1])
         self._probe = costs.probe()
+        self.tops = np.empty(costs.shape[0])  # of a recomputed kernel, after a pass
         self._dense: Floats | None = None
         self._sparse: SparseKernel | None = None
 
@@ -64,14 +65,16 @@ class LargeKernel:
         # A row loses at most b_j * dropped to column j, so all rows lose at most `dropped`.
         raised = g - reg * np.log(DROPPED * min(tol, 1) * np.where(b > 0, b, 1))
         n, m = self._costs.shape
-        density = len(self._truncated(self._probe, raised, 1)[1]) / self._probe.size
+        density = len(self._truncated(self._probe, raised, 1, self.tops)[1]) / self._probe.size
         if density < min(_SPARSE_BELOW, MOST_SPARSE / (n * m)) and self._truncate(raised, density):
             return
         if self._costs.is_held:
             if self._dense is None:
                 self._dense = aligned_empty((n, self._width), self._dtype, self._buffer)
-            dense = self._dense
-            self._costs.each_block(lambda part, rows: fill_dense(rows, g, reg, dense[part]))
+            dense, tops = self._dense, self.tops
+            self._costs.each_block(
+                lambda part, rows: fill_dense(rows, g, reg, dense[part], tops[part])
+            )
 
     def add_pass(self, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
         if self._sparse is not None:
@@ -87,7 +90,7 @@ class LargeKernel:
                     gibbs = self._dense[part]
                 else:
                     gibbs = buffer = aligned_empty((len(rows), self._width), self._dtype, buffer)
-                    fill_dense(rows, self._g, self._reg, gibbs)
+                    fill_dense(rows, self._g, self._reg, gibbs, self.tops[part])
                 dense_pass(gibbs, a[part], x, is_scaling, sums[part], scratch, own)
             return own
 
@@ -98,7 +101,9 @@ class LargeKernel:
         """Build the sparse kernel, unless it turns out far larger than the probe said."""
 
         def build(blocks: Blocks) -> list[Piece]:
-            return [self._truncated(rows, raised, density) for _, rows in blocks]
+            return [
+                self._truncated(rows, raised, density, self.tops[part]) for part, rows in blocks
+            ]
 
         pieces = []
         size = 0
@@ -110,14 +115,14 @@ class LargeKernel:
         self._sparse = SparseKernel.joined(pieces, self._costs.workers)
         return True
 
-    def _truncated(self, rows: Floats, raised: Floats, density: float) -> Piece:
+    def _truncated(self, rows: Floats, raised: Floats, density: float, tops: Floats) -> Piece:
         counts = np.empty(len(rows), np.int64)
         capacity = int(1.5 * density * rows.size)
         while True:
             capacity += rows.shape[1] + LANES
             columns = np.empty(capacity, np.uint32)
             values = np.empty(capacity, self._dtype)
-            count = fill_sparse(rows, self._g, raised, self._reg, counts, columns, values)
+            count = fill_sparse(rows, self._g, raised, self._reg, tops, counts, columns, values)
             if count >= 0:
                 return counts, columns[:count].copy(), values[:count].copy()
             capacity *= 3

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator
 from wassermap.arrays import Floats, read_only
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.process import single_blas_thread
+from wassermap.runtime.threads import Workers
 from wassermap.transport.costs.row_blocks import Blocks, CostRows
 from wassermap.transport.entropic.c_transform import pad_potentials
 from wassermap.transport.entropic.gibbs import plan_rows
@@ -75,6 +76,16 @@ class WrittenPlans(Plans):
 
     def plan(self) -> Any:
         return read_only(self.plans)
+
+    def rescale(self, masses: Floats, workers: Workers) -> None:
+        """From mass one, for items whose mass was not known while they were written."""
+        n, m = self.plans.shape[-2:]
+        rows, factors = (
+            self.plans.reshape(-1, m),
+            masses.astype(self.plans.dtype).repeat(n)[:, None],
+        )
+        size = max(2**18 // m, 1)
+        workers.over(len(rows), size, lambda i, j: np.multiply(rows[i:j], factors[i:j], rows[i:j]))
 
 
 @kernel

@@ -53,6 +53,7 @@ def solve_shared(batch: Batch, attempt: Attempt, solutions: Solutions) -> Ints:
         not (is_worth and costs.is_shared and costs.is_held)
         or costs.is_structured(False)
         or batch.starts.size
+        or batch.relaxed
     ):
         return items
     matrix = costs.stack(items[:1])[0][0].astype(np.float64)
@@ -190,5 +191,5 @@ def _record(
                 if is_light
                 else log_v[at, j]
             )
-        record(solutions, t, constraint, g, received[at].astype(np.float64), cost)
+        record(solutions, t, constraint, g, received[at].astype(np.float64), cost, False)
         solutions.n_iter[t] = passes[at]

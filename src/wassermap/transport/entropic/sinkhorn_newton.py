@@ -5,6 +5,8 @@ whose gradient is b less what the columns receive. Sinkhorn's step climbs it whi
 When it slows, Newton's takes over, by conjugate gradients: an iteration of either is one pass over
 the kernel. The regulariser is lowered to its target in stages.
 
+A `relaxation` moves a and b as the potentials change. Numba drops its branches where it is None.
+
 These functions run compiled for small problems. For large ones they run as Python, and only
 `rebuild` and `add_pass`, which spread their work over threads, differ.
 """
@@ -22,6 +24,7 @@ from wassermap.runtime.lanes import LANES, exp, load, store
 from wassermap.runtime.polling import poll
 from wassermap.transport.entropic import step_rule as rule
 from wassermap.transport.entropic.gibbs import dense_pass, fill_dense
+from wassermap.transport.entropic.relaxed_steps import Curvature
 from wassermap.transport.problem.constraint import (
     Constraint,
     column_error,
@@ -44,13 +47,14 @@ class SmallKernel(NamedTuple):
     costs: Floats
     gibbs: Floats
     scratch: Floats
+    tops: Floats
     unpolled: Floats  # one number: the entries read since the last look for Ctrl-C
 
 
 @register_jitable
-def small_kernel(costs: Floats, buffer: Floats, unpolled: Floats) -> SmallKernel:
+def small_kernel(costs: Floats, buffer: Floats, tops: Floats, unpolled: Floats) -> SmallKernel:
     """`buffer` has two rows more than the costs, and whole lanes."""
-    return SmallKernel(costs, buffer[: len(costs)], buffer[len(costs) :].ravel(), unpolled)
+    return SmallKernel(costs, buffer[: len(costs)], buffer[len(costs) :].ravel(), tops, unpolled)
 
 
 def rebuild(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
@@ -75,7 +79,7 @@ def _stay_silent(reg: float, error: float, tol: float) -> None:
 
 @compiled_form(rebuild, SmallKernel)
 def _rebuild_small(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
-    fill_dense(gibbs.costs, g, reg, gibbs.gibbs)
+    fill_dense(gibbs.costs, g, reg, gibbs.gibbs, gibbs.tops)
 
 
 @compiled_form(add_pass, SmallKernel)
@@ -92,7 +96,7 @@ def _add_small_pass(
 @register_jitable(error_model="numpy")
 def anneal(
     gibbs: Any, constraint: Constraint, start: Start, reg: float, tol: float, careful: bool,
-    budget: int,
+    budget: int, relaxation: Any,
 ) -> int:  # fmt: skip
     """Bring `start.g` to the solution, in place. Returns the number of passes.
 
@@ -106,11 +110,15 @@ def anneal(
     previous = 0.0
     for stage in range(rule.count_stages(start.uncertainty, reg), -1, -1):
         stage_reg = reg * rule.STAGE_RATIO**stage
-        _retemper(start.g, constraint.b, stage_reg - previous)
+        if relaxation is not None:
+            relaxation.enter(start.g, constraint.b, stage_reg)
+        if relaxation is None:
+            _retemper(start.g, constraint.b, stage_reg - previous)
         stage_tol = rule.stage_tolerance(tol, stage, careful)
         passes += _converge(
-            gibbs, constraint, start.g, stage_reg, stage_tol, careful, budget - passes, work, sums
-        )
+            gibbs, constraint, start.g, stage_reg, stage_tol, careful, budget - passes, work, sums,
+            relaxation,
+        )  # fmt: skip
         previous = stage_reg
     return passes
 
@@ -118,32 +126,36 @@ def anneal(
 @_step
 def _converge(
     gibbs: Any, constraint: Constraint, g: Floats, reg: float, tol: float, careful: bool,
-    budget: int, work: Floats, sums: Floats,
+    budget: int, work: Floats, sums: Floats, relaxation: Any,
 ) -> int:  # fmt: skip
     """Solve one stage, or give up when steps make no more progress."""
     if budget <= 0:
         return 0
-    rebuild(gibbs, g, constraint.b, reg, tol)
     _absorb(g, work, 0.0)
-    best = error = _measure(gibbs, constraint, work, _SCALING, sums[0])
+    _build(gibbs, constraint, g, reg, tol, relaxation)
+    best = error = _measure(gibbs, constraint, work, _SCALING, sums[0], relaxation)
     passes = 1
     idle = 0
     damping = rule.FIRST_DAMPING
     is_slow = False
     while error > tol and passes < budget and idle < rule.patience(careful):
         before = error
-        if scale_columns(constraint, work[_RECEIVED], work[_SCALING]) > np.exp(rule.REACH):
+        if _scale(constraint, work, relaxation) > np.exp(rule.REACH):
             _absorb(g, work, reg)
-            rebuild(gibbs, g, constraint.b, reg, tol)
-        error = _measure(gibbs, constraint, work, _SCALING, sums[0])
+            _build(gibbs, constraint, g, reg, tol, relaxation)
+        error = _measure(gibbs, constraint, work, _SCALING, sums[0], relaxation)
         passes += 1
         is_slow = is_slow or error > rule.FAST * before
         if is_slow and error > tol and passes + 1 < budget:
             most = min(rule.most_cg_steps(len(g)), budget - passes - 1)
             ridge = rule.ridge(damping, error, tol)
             goal = rule.cg_goal(error, tol)
-            passes += _newton_direction(gibbs, constraint, work, sums[0], ridge, goal, most) + 1
-            error, damping = _newton_step(gibbs, constraint, work, sums, error, damping)
+            curvature = _curvature(constraint, relaxation)
+            passes += (
+                _newton_direction(gibbs, constraint.b, curvature, work, sums[0], ridge, goal, most)
+                + 1
+            )
+            error, damping = _newton_step(gibbs, constraint, work, sums, error, damping, relaxation)
         best, idle = rule.progress(error, best, idle)
         _tell_error(reg, error, tol)
     _absorb(g, work, reg)
@@ -152,36 +164,78 @@ def _converge(
 
 @register_jitable(error_model="numpy")
 def solve_hessian(
-    gibbs: Any, constraint: Constraint, right: Floats, ridge: float, goal: float
-) -> Floats:
+    gibbs: Any, constraint: Constraint, curvature: Curvature, right: Floats, ridge: float,
+    goal: float,
+) -> Floats:  # fmt: skip
     """Newton's system at the kernel's own potentials, with another right side, to an L1 `goal`."""
     work = np.zeros((9, len(right)))
     sums = np.empty(len(constraint.a))
     _absorb(right, work, 0.0)
-    _measure(gibbs, constraint, work, _SCALING, sums)
+    _measure(gibbs, constraint, work, _SCALING, sums, None)
     copy_into(work[_RESIDUAL], right)
-    _newton_direction(gibbs, constraint, work, sums, ridge, goal, rule.most_cg_steps(len(right)))
+    most = rule.most_cg_steps(len(right))
+    _newton_direction(gibbs, constraint.b, curvature, work, sums, ridge, goal, most)
     return work[_STEP]
 
 
 @_step
-def _measure(gibbs: Any, constraint: Constraint, work: Floats, row: int, sums: Floats) -> float:
+def _build(
+    gibbs: Any, constraint: Constraint, g: Floats, reg: float, tol: float, relaxation: Any
+) -> None:
+    rebuild(gibbs, g, constraint.b, reg, tol)
+    if relaxation is not None:
+        relaxation.rebase(g)
+
+
+@_step
+def _scale(constraint: Constraint, work: Floats, relaxation: Any) -> float:
+    if relaxation is not None:
+        return relaxation.scale_columns(work[_SCALING])
+    return scale_columns(constraint, work[_RECEIVED], work[_SCALING])
+
+
+@_step
+def _curvature(constraint: Constraint, relaxation: Any) -> Curvature:
+    if relaxation is not None:
+        return relaxation.curvature(constraint.a)
+    return Curvature(constraint.a, constraint.b[:0], constraint.b[:0])
+
+
+@_step
+def _measure(
+    gibbs: Any, constraint: Constraint, work: Floats, row: int, sums: Floats, relaxation: Any
+) -> float:
     """What the columns receive under the scaling `work[row]`, and its L1 error."""
+    if relaxation is not None and not relaxation.has_fixed_rows():
+        add_pass(gibbs, relaxation.zeros, work[row], True, sums, work[_PRODUCT])
+        relaxation.fit_rows(gibbs.tops, sums, constraint.a)
     add_pass(gibbs, constraint.a, work[row], True, sums, work[_PRODUCT])
     _receive(work, row)
-    return column_error(constraint, work[_RECEIVED], work[_RESIDUAL])
+    return _column_error(constraint, work, row, relaxation)
+
+
+@_step
+def _column_error(constraint: Constraint, work: Floats, row: int, relaxation: Any) -> float:
+    error = 0.0
+    if relaxation is not None:
+        error = relaxation.fit_columns(work[row], work[_RECEIVED], constraint.b)
+    return error + column_error(constraint, work[_RECEIVED], work[_RESIDUAL])
 
 
 @_step
 def _newton_direction(
-    gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, ridge: float, goal: float,
+    gibbs: Any, b: Floats, curvature: Any, work: Floats, sums: Floats, ridge: float, goal: float,
     most: int,
 ) -> int:  # fmt: skip
-    """Solve (diag(received + added) - P^T diag(1 / a) P) step = residual, roughly."""
-    energy = _start_cg(constraint.b, work, ridge)
+    """Solve Newton's system for the step, roughly."""
+    _precondition(b, curvature.added, work, ridge)
+    curvature.project(work[_RESIDUAL], work[_TRIAL])
+    energy = _start_cg(work)
     steps = 0
     while steps < most and energy > 0:
-        add_pass(gibbs, constraint.a, work[_SCALED], False, sums, work[_PRODUCT])
+        add_pass(gibbs, curvature.firm, work[_SCALED], False, sums, work[_PRODUCT])
+        _finish_product(work)
+        curvature.project(work[_PRODUCT], work[_TRIAL])
         energy = _cg_step(work, energy, goal)
         steps += 1
     return steps
@@ -189,22 +243,36 @@ def _newton_direction(
 
 @_step
 def _newton_step(
-    gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, error: float, damping: float
-) -> tuple[float, float]:
+    gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, error: float, damping: float,
+    relaxation: Any,
+) -> tuple[float, float]:  # fmt: skip
     """Take the step if it helps. Returns the error, and the next damping."""
+    if relaxation is not None:
+        relaxation.confine(work[_SCALING], work[_STEP])
     clipped_mass = _try_step(work)
     copy_into(work[_DIRECTION], work[_RECEIVED])
-    trial_error = _measure(gibbs, constraint, work, _TRIAL, sums[1])
+    trial_error = _measure(gibbs, constraint, work, _TRIAL, sums[1], relaxation)
     # Its logarithms are dear, so the gain is found only where it decides.
-    gain = 0.0 if trial_error < error else dual_gain(constraint, work[_STEP], sums[0], sums[1])
+    gain = 0.0 if trial_error < error else _gain(gibbs, constraint, work, sums, relaxation)
     is_kept = rule.helps(trial_error, error, gain)
     if is_kept:
         copy_into(work[_SCALING], work[_TRIAL])
         copy_into(sums[0], sums[1])
     else:
         copy_into(work[_RECEIVED], work[_DIRECTION])
+    if relaxation is not None and not is_kept:
+        relaxation.fit_rows(gibbs.tops, sums[0], constraint.a)
+        _column_error(constraint, work, _SCALING, relaxation)
     damping = rule.next_damping(damping, error, is_kept, clipped_mass)
     return trial_error if is_kept else error, damping
+
+
+@_step
+def _gain(gibbs: Any, constraint: Constraint, work: Floats, sums: Floats, relaxation: Any) -> float:
+    if relaxation is not None:
+        before = relaxation.dual(gibbs.tops, sums[0], work[_SCALING], constraint.a)
+        return relaxation.dual(gibbs.tops, sums[1], work[_TRIAL], constraint.a) - before
+    return dual_gain(constraint, work[_STEP], sums[0], sums[1])
 
 
 @kernel
@@ -237,26 +305,37 @@ def copy_into(out: Floats, source: Floats) -> None:
 
 
 @kernel
-def _start_cg(b: Floats, work: Floats, ridge: float) -> float:
-    """Conjugate gradients, whose preconditioner `_TRIAL` holds meanwhile."""
-    energy = 0.0
+def _precondition(b: Floats, added: Floats, work: Floats, ridge: float) -> None:
+    """For conjugate gradients, during which `_TRIAL` holds the preconditioner."""
     for j in range(len(b)):
-        residual = work[_RESIDUAL, j]
         work[_ADDED, j] = rule.added_curvature(ridge, work[_RECEIVED, j], b[j])
-        inverse = rule.preconditioner(work[_ADDED, j], work[_RECEIVED, j], b[j])
+        work[_ADDED, j] += added[j] if len(added) else 0
+        work[_TRIAL, j] = rule.preconditioner(work[_ADDED, j], work[_RECEIVED, j], b[j])
+
+
+@kernel
+def _start_cg(work: Floats) -> float:
+    energy = 0.0
+    for j in range(work.shape[1]):
         work[_STEP, j] = 0
-        work[_TRIAL, j] = inverse
-        work[_DIRECTION, j] = residual * inverse
-        work[_SCALED, j] = residual * inverse * work[_SCALING, j]
-        energy += residual * residual * inverse
+        work[_DIRECTION, j] = work[_RESIDUAL, j] * work[_TRIAL, j]
+        work[_SCALED, j] = work[_DIRECTION, j] * work[_SCALING, j]
+        energy += work[_RESIDUAL, j] * work[_DIRECTION, j]
     return energy
+
+
+@kernel
+def _finish_product(work: Floats) -> None:
+    """From a pass's result to Newton's matrix times the direction."""
+    for j in range(work.shape[1]):
+        own = (work[_RECEIVED, j] + work[_ADDED, j]) * work[_DIRECTION, j]
+        work[_PRODUCT, j] = own - work[_SCALING, j] * work[_PRODUCT, j]
 
 
 @kernel
 def _cg_step(work: Floats, energy: float, goal: float) -> float:
     """Returns the residual's new energy, or zero once its L1 norm is within `goal`."""
     scaling = work[_SCALING]
-    received = work[_RECEIVED]
     inverse = work[_TRIAL]
     step = work[_STEP]
     residual = work[_RESIDUAL]
@@ -264,7 +343,6 @@ def _cg_step(work: Floats, energy: float, goal: float) -> float:
     product = work[_PRODUCT]
     curvature = 0.0
     for j in range(len(step)):
-        product[j] = (received[j] + work[_ADDED, j]) * direction[j] - scaling[j] * product[j]
         curvature += direction[j] * product[j]
     length = energy / curvature if curvature > 0 else 0.0
     new_energy = size = 0.0

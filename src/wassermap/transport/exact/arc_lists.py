@@ -64,28 +64,35 @@ class Candidates:
         self, shape: tuple[int, int], scan: Scan | None, first: Arcs | None = None
     ) -> None:
         """Without a `scan`, the `first` arcs are all that there are."""
-        n, m = self._shape = shape
-        self._scan = scan
-        self._arcs = Arcs.blank(0) if first is None else first if scan else _merged([first], shape)
+        n, m = self.shape = shape
+        self.scan = scan
+        self.arcs = Arcs.blank(0) if first is None else first if scan else _merged([first], shape)
         self._hubs = (n, n + m) if n > _THIN * m else (0, n) if m > _THIN * n else NO_HUBS
         self._patches = Patches.blank(n + m + 1)
-        self._first = self._arcs
+        self.first = self.arcs
         self._undelivered = np.inf
 
     def improve(self, basis: Basis, penalty: float, most: int) -> int:
         """One scan and the pivots that follow. No pivot at all certifies the potentials."""
-        if self._scan:
-            slack = update_potentials(basis, penalty)[0]
-            # Under ties, scans offer the same few arcs to all. The first ones then show a way.
-            before, self._undelivered = self._undelivered, undelivered(basis)
-            needs_first = self._arcs is self._first or (penalty and 2 * self._undelivered > before)
-            old = [self._first] * bool(needs_first)
-            old += [] if self._arcs is self._first else [_best(self._arcs, basis)]
-            self._arcs = _merged([*old, *self._scan(basis, slack / 2)], self._shape)
-        pivots = _pivot_on_list(self._arcs, basis, self._patches, penalty, self._hubs, most)
+        self.renew(basis, penalty)
+        pivots = self.pivot_on(self.arcs, basis, penalty, most)
         digits = -math.log10(max(undelivered(basis), 1e-300)) / math.log10(basis.root)
-        tell("Exact, {:,} x {:,}".format(*self._shape), min(digits, 0.95))
+        tell("Exact, {:,} x {:,}".format(*self.shape), min(digits, 0.95))
         return pivots
+
+    def renew(self, basis: Basis, penalty: float) -> None:
+        if not self.scan:
+            return
+        slack = update_potentials(basis, penalty)[0]
+        # Under ties, scans offer the same few arcs to all. The first ones then show a way.
+        before, self._undelivered = self._undelivered, undelivered(basis)
+        needs_first = self.arcs is self.first or (penalty and 2 * self._undelivered > before)
+        old = [self.first] * bool(needs_first)
+        old += [] if self.arcs is self.first else [_best(self.arcs, basis)]
+        self.arcs = _merged([*old, *self.scan(basis, slack / 2)], self.shape)
+
+    def pivot_on(self, arcs: Arcs, basis: Basis, penalty: float, most: int) -> int:
+        return _pivot_on_list(arcs, basis, self._patches, penalty, self._hubs, most)
 
 
 def _best(arcs: Arcs, basis: Basis) -> Arcs:

@@ -209,6 +209,16 @@ def exchange(basis: Basis, cycle: Cycle, cost: float) -> None:
 
 
 @inlined
+def detach(basis: Basis, node: int) -> None:
+    """Drop the node's arc, and hang its subtree from the root."""
+    above = basis.links[PARENT, node]
+    while above != basis.root:
+        basis.links[SIZE, above] -= basis.links[SIZE, node]
+        above = basis.links[PARENT, above]
+    _regraft(basis, np.uint32(node), np.uint32(node), np.uint32(basis.root), 0.0, 0.0)
+
+
+@inlined
 def _update_hubs(basis: Basis, hubs: Hubs) -> None:
     """Climb from each hub to one that is done, or to the root, and update the way back down."""
     first, stop = hubs

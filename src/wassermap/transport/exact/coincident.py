@@ -38,9 +38,10 @@ class Places:
         most = len(places) + len(self._members) - len(self.first)
         members, arcs = np.empty((2, most), np.int64)
         pieces = np.empty(most)
-        count = _share_out(
-            places, amounts, self._starts, self._shares.copy(), members, arcs, pieces
-        )
+        used = np.bincount(places, amounts, len(self.weights)) / self.weights
+        used[np.abs(used - 1) < 1e-12] = 1  # rounding would only make slivers
+        left = self._shares * used.repeat(np.diff(self._starts))
+        count = _share_out(places, amounts, self._starts, left, members, arcs, pieces)
         return self._members[members[:count]], arcs[:count], pieces[:count]
 
 

@@ -1,25 +1,19 @@
 """Exact transport for a batch: each item by the solver that suits its costs."""
 
-from functools import partial
 
-import numpy as np
 
 from wassermap.arrays import Floats, Ints
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.threads import Workers
-from wassermap.transport.costs.cost_range import range_of_blocks
 from wassermap.transport.costs.protocols import PointPair, Structure
-from wassermap.transport.costs.row_blocks import WIDE, CostRows
-from wassermap.transport.entropic.c_transform import c_transform, extend_columns, fill_left_out
-from wassermap.transport.exact.arc_lists import Candidates
+from wassermap.transport.entropic.c_transform import extend_columns
 from wassermap.transport.exact.basis import Basis, new_basis, plan_cost
-from wassermap.transport.exact.dense_scan import scan_matrix
 from wassermap.transport.exact.flows import Flows, Optimum, marginal_error, read_basis
 from wassermap.transport.exact.given_arcs import solve_sparse
 from wassermap.transport.exact.multiscale import solve_clouds
-from wassermap.transport.exact.network_simplex import Task, resume_matrix, solve_large, solve_matrix
+from wassermap.transport.exact.network_simplex import Task, resume_matrix, solve_matrix
+from wassermap.transport.exact.relaxed.by_rule import solve_dense, solve_held
 from wassermap.transport.exact.staircase import solve_line
-from wassermap.transport.exact.warm_starts import followed_start, large_start
 from wassermap.transport.problem.batch import INVALID, Batch, Chunk, Solutions
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.marginals import constraint_of
@@ -30,17 +24,18 @@ def solve_exact(batch: Batch, items: Ints, budget: int) -> tuple[Solutions, Flow
     sizes = len(batch.items), *batch.costs.shape
     solutions = Solutions.blank(*sizes)
     flows = Flows.blank(*sizes)
+    relaxed = batch.relaxed
 
     def task(t: int) -> Task:
-        return Task(batch.marginals.rounding, budget, batch.earlier(t))
+        return Task(batch.marginals.rounding, budget, batch.earlier(t), batch.rules(t))
 
     def large(t: int) -> None:
-        keep(t, _solve_dense(*batch.item(t), task(t)))
+        keep(t, solve_dense(*batch.item(t), task(t)))
 
     def structured(t: int, costs: Structure, constraint: Constraint, workers: Workers) -> None:
         if not isinstance(costs, PointPair):
             keep(t, solve_sparse(costs, constraint, task(t), workers))
-        elif costs.x.shape[1] == 1:
+        elif costs.x.shape[1] == 1 and not relaxed:
             keep(t, solve_line(costs, constraint))
         else:
             keep(t, solve_clouds(costs, constraint, task(t), workers))
@@ -53,12 +48,27 @@ def solve_exact(batch: Batch, items: Ints, budget: int) -> tuple[Solutions, Flow
         solutions.f[t], solutions.g[t] = found.f, found.g
         for whole, part in zip(flows, found.flows, strict=True):
             whole[t, : len(part)] = part
-        solutions.error[t] = marginal_error(flows.part(t), constraint_of(batch.marginals, t))
+        a, b = constraint = constraint_of(batch.marginals, t)
+        if relaxed:
+            a[:], b[:] = found.flows.marginals(len(a), len(b))
+        else:
+            solutions.error[t] = marginal_error(flows.part(t), constraint)
 
     def small(chunk: Chunk) -> None:
         (_resume_small if chunk.starts.size else _solve_small)(chunk, budget, solutions, flows)
 
-    batch.each(items, small, large, structured, is_exact=True)
+    def small_relaxed(chunk: Chunk) -> None:
+        for t, at in zip(chunk.items, chunk.of_item, strict=True):
+            costs, constraint = chunk.matrices[at], constraint_of(batch.marginals, t)
+            if found := solve_held(costs, constraint, task(t)):
+                _fill_in_empty(costs, constraint, found.f, found.g)
+            keep(t, found)
+
+    if relaxed:
+        relaxed.restore(items)
+    batch.each(items, small_relaxed if relaxed else small, large, structured, is_exact=True)
+    if relaxed:
+        relaxed.measure(items[solutions.status[items] != INVALID], solutions, 0.0)
     solutions.objective[:] = solutions.cost
     return solutions, flows
 
@@ -96,28 +106,10 @@ def _record(
         read_basis(basis, solutions.f[t], solutions.g[t], own)
         solutions.cost[t] = plan_cost(basis)
         solutions.error[t] = marginal_error(own, constraint)
-        extend_columns(costs, solutions.f[t], constraint.b, 0.0, solutions.g[t])
-        extend_columns(costs.T, solutions.g[t], constraint.a, 0.0, solutions.f[t])
+        _fill_in_empty(costs, constraint, solutions.f[t], solutions.g[t])
 
 
-def _solve_dense(costs: CostRows, constraint: Constraint, task: Task) -> Optimum | None:
-    """None if a cost is not valid."""
-    n, m = costs.shape
-    a, b = constraint
-    if m > WIDE * n:
-        turned = task._replace(earlier=task.earlier and task.earlier.transposed())
-        found = _solve_dense(costs.columns(np.arange(m)), Constraint(b, a), turned)
-        return found and found.transposed()
-    extent, f, g = range_of_blocks(costs, np.inf)
-    if extent.invalid:
-        return None
-    if earlier := task.exact_earlier:
-        start, followed = followed_start(costs, a, earlier)
-    else:
-        start, followed = large_start(costs, constraint, f, g, task.earlier), None
-    candidates = Candidates((n, m), partial(scan_matrix, costs))
-    found = solve_large(candidates, constraint, start, extent.spread, task, followed)
-    fill_left_out(costs, b, found.f, 0.0, found.g)
-    if not a.all():
-        found.f[a == 0] = c_transform(costs, a, found.g, 0.0)[a == 0]
-    return found
+@kernel
+def _fill_in_empty(costs: Floats, constraint: Constraint, f: Floats, g: Floats) -> None:
+    extend_columns(costs, f, constraint.b, 0.0, g)
+    extend_columns(costs.T, g, constraint.a, 0.0, f)

@@ -30,6 +30,12 @@ class Flows(NamedTuple):
     def part(self, chosen: Any) -> "Flows":
         return Flows(self.sources[chosen], self.targets[chosen], self.amounts[chosen])
 
+    def marginals(self, n: int, m: int) -> tuple[Floats, Floats]:
+        sent, received = np.zeros(n), np.zeros(m)
+        sent += np.bincount(self.sources, self.amounts, n)  # which gives integers if it is empty
+        received += np.bincount(self.targets, self.amounts, m)
+        return sent, received
+
 
 class Optimum(NamedTuple):
     """Of one large item, at unit mass."""

@@ -5,16 +5,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
 from wassermap.arrays import Floats, Ints
+from wassermap.runtime.lanes import padded
 from wassermap.runtime.threads import Workers
 from wassermap.transport.costs.sparse_pairs import least_in_rows, rows_of_entries
-from wassermap.transport.entropic.attempt import without_light_columns
-from wassermap.transport.entropic.sinkhorn_newton import anneal
 from wassermap.transport.entropic.structured.arc_kernel import ArcKernel
 from wassermap.transport.exact.arc_lists import Arcs, Candidates
 from wassermap.transport.exact.flows import Flows, Optimum
-from wassermap.transport.exact.network_simplex import Task, solve_large
-from wassermap.transport.exact.warm_starts import Followed
+from wassermap.transport.exact.network_simplex import Task
+from wassermap.transport.exact.relaxed.by_rule import solve_listed
+from wassermap.transport.exact.warm_starts import Followed, anneal_roughly
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import Rules
 from wassermap.transport.problem.start import Start
 
 _ROUGH_REG = 0.1
@@ -44,8 +45,11 @@ def solve_sparse(
         followed = Followed(
             *pairs, np.where(is_allowed[pairs], matrix[pairs], np.inf), min(spread, usual * n)
         )
-    start = Start(f, g, usual) if followed else _rough_start(matrix, constraint, usual, workers)
-    found = solve_large(arcs, constraint, start, spread, task, followed)
+    start = Start(f, g, usual)
+    if not followed:
+        start, likely = _rough_start(matrix, constraint, usual, task.rules, workers)
+        task = task._replace(likely=likely)
+    found = solve_listed(arcs, constraint, start, spread, task, followed)
     f, g = found.f, found.g
     if (is_empty := constraint.b == 0).any():
         g[is_empty] = least_in_rows(matrix.T.tocsr(), f)[is_empty]
@@ -55,19 +59,21 @@ def solve_sparse(
 
 
 def _rough_start(
-    matrix: sparse.csr_array, constraint: Constraint, usual: float, workers: Workers
-) -> Start:
+    matrix: sparse.csr_array,
+    constraint: Constraint,
+    usual: float,
+    rules: Rules | None,
+    workers: Workers,
+) -> tuple[Start, Constraint]:
     """From a few entropic steps. `usual` is about how much a row's second best arc costs more."""
     n, m = matrix.shape
     reg = _ROUGH_REG * usual
-    kept = without_light_columns(constraint, _ROUGH_TOL)
-    start = Start(np.zeros(n), np.zeros(len(kept.b)), 0.0)
-    anneal(
-        ArcKernel(matrix, np.float32, workers), kept, start, reg, _ROUGH_TOL, False, _ROUGH_PASSES
-    )
-    g = start.g[:m] - reg * np.log(np.maximum(kept.b[:m], 1e-300))
+    start = Start(np.zeros(n), np.zeros(padded(m)), 0.0)
+    gibbs = ArcKernel(matrix, np.float32, workers)
+    likely = anneal_roughly(gibbs, constraint, start, reg, _ROUGH_TOL, _ROUGH_PASSES, rules)
+    g = start.g[:m] - reg * np.log(np.maximum(constraint.b, 1e-300))
     g[~np.isfinite(g)] = g[np.isfinite(g)].min(initial=0)
-    return Start(least_in_rows(matrix, g), g, 3 * reg)
+    return Start(least_in_rows(matrix, g), g, 3 * reg), likely
 
 
 def unserved(allowed: sparse.csr_array, flows: Flows, a: Floats) -> tuple[Ints, Ints]:

@@ -15,13 +15,15 @@ from wassermap.transport.costs.distances import METRICS, Cloud, distances
 from wassermap.transport.costs.levels import Level, SortedCloud
 from wassermap.transport.costs.protocols import PointPair
 from wassermap.transport.exact.arc_lists import Arcs, Candidates
-from wassermap.transport.exact.basis import Basis, new_basis
+from wassermap.transport.exact.basis import Basis
 from wassermap.transport.exact.coincident import Places
 from wassermap.transport.exact.flows import Flows, Optimum
-from wassermap.transport.exact.network_simplex import Task, solve_large, solve_matrix
+from wassermap.transport.exact.network_simplex import Task
+from wassermap.transport.exact.relaxed.by_rule import solve_held, solve_listed
 from wassermap.transport.exact.warm_starts import Followed
 from wassermap.transport.problem.batch import STOPPED
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import below_level
 from wassermap.transport.problem.solver_options import UNLIMITED
 from wassermap.transport.problem.start import Start
 
@@ -68,13 +70,19 @@ def _solve(level: Level, task: Task) -> Optimum:
     if n * m <= COARSEST and max(n, m) <= LONGEST_COARSE:
         costs = distances(Cloud(level.x.points), Cloud(level.y.points), METRICS[level.metric])
         costs.flags.writeable = False
-        basis = new_basis(n, m)
-        return Optimum.of(
-            basis, *solve_matrix(costs, constraint, basis, task.rounding, task.budget)
-        )
+        found = solve_held(costs, constraint, task)
+        assert found  # distances are valid
+        return found
     coarse, of_x, of_y = level.coarser(MERGED)
     rough = _solve(coarse, task._replace(budget=UNLIMITED))
     g = rough.g if of_y == 1 else coarse.transposed().c_transform(rough.f, level.y.points)
+    if task.rules:
+        g = below_level(task.rules[1], level.y.weights, g)
+        sent, received = rough.flows.marginals(*coarse.shape)
+        shares = (sent / coarse.x.weights).repeat(of_x), (received / coarse.y.weights).repeat(of_y)
+        task = task._replace(
+            likely=Constraint(constraint.a * shares[0][:n], constraint.b * shares[1][:m])
+        )
     return _solve_from(level, task, g, _children(level, *rough.flows, of_x, of_y))
 
 
@@ -98,7 +106,7 @@ def _solve_from(
     start = Start(reduced[:, 0].copy(), g, _grain(reduced, spread))
     candidates = Candidates(level.shape, partial(_walk, level), first)
     constraint = Constraint(level.x.weights, level.y.weights)
-    return solve_large(candidates, constraint, start, spread, task, followed)
+    return solve_listed(candidates, constraint, start, spread, task, followed)
 
 
 def _grain(reduced: Floats, spread: float) -> float:

@@ -27,6 +27,7 @@ from wassermap.transport.exact.pricing import pivot_on_matrix
 from wassermap.transport.exact.warm_starts import Followed, follow, small_start, usual_range
 from wassermap.transport.problem.batch import INFEASIBLE, INVALID, STOPPED
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import Rules
 from wassermap.transport.problem.start import Earlier, Start
 from wassermap.transport.problem.weights import EQUAL_MASSES
 
@@ -37,10 +38,26 @@ class Task(NamedTuple):
     rounding: float  # as in `Marginals`
     budget: int
     earlier: Earlier | None
+    rules: Rules | None = None
+    likely: Constraint | None = None  # under rules, the marginals of a rough plan
 
     @property
     def exact_earlier(self) -> Earlier | None:
-        return self.earlier if self.earlier and len(self.earlier.sources) else None
+        """An earlier plan to take over, which needs marginals that are known."""
+        has_plan = self.earlier and len(self.earlier.sources) and not self.rules
+        return self.earlier if has_plan else None
+
+    @property
+    def is_partial(self) -> bool:
+        return any(rule.capacity > 1 for rule in self.rules or ())
+
+    @property
+    def is_unbalanced(self) -> bool:
+        return any(rule.rho < np.inf for rule in self.rules or ())
+
+    def transposed(self) -> "Task":
+        earlier, rules = self.earlier and self.earlier.transposed(), self.rules and self.rules[::-1]
+        return self._replace(earlier=earlier, rules=rules)
 
 
 def _improve(arcs: Any, basis: Basis, penalty: float, most: int) -> int:

@@ -1,6 +1,6 @@
 """Starts for the simplex, from rough entropic solves. They spare it most of its pivots."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -10,14 +10,16 @@ from wassermap.runtime.compiler import kernel
 from wassermap.runtime.polling import poll
 from wassermap.transport.costs.cost_range import CostRange
 from wassermap.transport.costs.row_blocks import CostRows
-from wassermap.transport.entropic.attempt import without_light_columns
+from wassermap.transport.entropic.attempt import Attempt, anneal_item
 from wassermap.transport.entropic.c_transform import c_transform, fill_left_out, pad_potentials
 from wassermap.transport.entropic.gibbs import dense_pass, fill_dense, row_potentials
 from wassermap.transport.entropic.large_kernel import LargeKernel
-from wassermap.transport.entropic.sinkhorn_newton import anneal
+from wassermap.transport.entropic.relaxed_steps import cold_start, new_relaxation
+from wassermap.transport.entropic.step_rule import AIM
 from wassermap.transport.exact.basis import Basis, exchange, find_cycle
 from wassermap.transport.exact.pricing import VISITS_AT_ONCE
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import Rules
 from wassermap.transport.problem.start import Earlier, Start, resumed
 
 _ROUGH_REG = 1e-3  # of the costs' spread
@@ -91,7 +93,7 @@ def _overrelaxed_sinkhorn(
     column_sums = np.zeros(width)
     g[m:] = -np.inf
     lightest = 1e-4 * b.sum() / m
-    fill_dense(costs, g, reg, gibbs)
+    fill_dense(costs, g, reg, gibbs, f)
     for step in range(_WARM_STEPS):
         dense_pass(gibbs, a, scaling, True, f, scratch, column_sums)
         for j in range(m):
@@ -106,22 +108,39 @@ def _overrelaxed_sinkhorn(
 
 
 def large_start(
-    costs: CostRows, constraint: Constraint, f: Floats, g: Floats, earlier: Earlier | None
-) -> Start:
-    """As `small_start`. The arcs that are cheapest under it hold most of the optimal plan."""
+    costs: CostRows, constraint: Constraint, f: Floats, g: Floats, earlier: Earlier | None,
+    rules: Rules | None,
+) -> tuple[Start, Constraint]:  # fmt: skip
+    """As `small_start`. The arcs that are cheapest under it hold most of the optimal plan.
+
+    Also the marginals of its rough plan.
+    """
     spread = _usual_spread(costs)
     reg = spread * min(_ROUGH_REG, 4 / min(costs.shape))
-    kept = without_light_columns(constraint, _ROUGH_TOL)
     gibbs = LargeKernel(costs, np.float32)
     start = Start(f, g, spread)
+    if rules:
+        start = cold_start(rules, start, False)
+        reg = float(np.clip((rules[0].rho + rules[1].rho) / 4, reg / 100, reg))
     if earlier is not None:
         start = resumed(
             start, earlier, c_transform(costs, constraint.a, earlier.g, 0.0), constraint.a
         )
-    anneal(gibbs, kept, start, reg, _ROUGH_TOL, False, _ROUGH_PASSES)
+    likely = anneal_roughly(gibbs, constraint, start, reg, _ROUGH_TOL, _ROUGH_PASSES, rules)
     f = c_transform(costs, constraint.a, g, 0.0)
     fill_left_out(costs, constraint.b, f, 0.0, g)
-    return Start(f, g, 30 * reg)
+    return Start(f, g, 30 * reg), likely
+
+
+def anneal_roughly(
+    gibbs: Any, constraint: Constraint, start: Start, reg: float, tol: float, passes: int,
+    rules: Rules | None,
+) -> Constraint:  # fmt: skip
+    """Improve `start.g`. Returns the marginals that it found."""
+    own = Constraint(constraint.a.copy(), constraint.b.copy())
+    attempt = Attempt(reg, tol / AIM, passes, False, True)
+    anneal_item(gibbs, own, start, attempt, passes, new_relaxation(rules, *map(len, own)))
+    return own
 
 
 def followed_start(costs: CostRows, a: Floats, earlier: Earlier) -> tuple[Start, Followed]:

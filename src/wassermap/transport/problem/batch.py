@@ -16,6 +16,7 @@ from wassermap.transport.costs.protocols import Costs, Merge, Structure
 from wassermap.transport.costs.row_blocks import CostRows
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.marginals import Marginals, check_marginals, constraint_of
+from wassermap.transport.problem.relaxation import RelaxedMarginals, Rules
 from wassermap.transport.problem.start import Earlier, earlier_of
 
 INVALID, FORBIDDEN, INFEASIBLE, STOPPED = 1, 2, 3, 4  # an item's status; zero is a finished solve
@@ -62,14 +63,24 @@ class Chunk(NamedTuple):
 
 class Batch:
     def __init__(
-        self, costs: Costs, a: Any, b: Any, n_jobs: int | None, starts: Floats | None = None
-    ) -> None:
-        self.marginals, self.shape = check_marginals(a, b, *costs.shape, costs.input_batches)
+        self, costs: Costs, a: Any, b: Any, n_jobs: int | None, starts: Floats | None = None,
+        terms: Floats | None = None,
+    ) -> None:  # fmt: skip
+        """`terms` are as `terms_of` gives them."""
+        self.relaxed = None
+        if terms is None:
+            self.marginals, self.shape = check_marginals(a, b, *costs.shape, costs.input_batches)
+        else:
+            self.relaxed = RelaxedMarginals(a, b, *costs.shape, costs.input_batches, terms)
+            self.marginals, self.shape = self.relaxed.marginals, self.relaxed.shape
         self.items = np.arange(len(self.marginals.mass))
         self.workers = Workers(n_jobs)
         self.costs = costs
         self.starts = _COLD if starts is None else _fitted(starts, self.shape)
         costs.arrange(self.shape)
+
+    def rules(self, t: int) -> Rules | None:
+        return self.relaxed and self.relaxed.rules(t)
 
     def earlier(self, t: int) -> Earlier | None:
         return earlier_of(self.starts, t, self.costs.shape[0]) if self.starts.size else None

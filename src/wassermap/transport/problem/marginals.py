@@ -50,8 +50,8 @@ def check_marginals(
     """The weights of n sources and m targets, and the batch's shape, given the other inputs'."""
     if not (n and m):
         raise InputError(f"There must be a source and a target at least, not {n} and {m}.")
-    a_shares, a_mass, a_batch, a_size = _shares(a, "a", n, "source")
-    b_shares, b_mass, b_batch, b_size = _shares(b, "b", m, "target")
+    a_shares, a_mass, a_batch, a_size = shares_of(a, "a", n, "source")
+    b_shares, b_mass, b_batch, b_size = shares_of(b, "b", m, "target")
     batch = batch_shape(**batches, a=a_batch, b=b_batch)
     of_a, of_b = item_index(a_batch, batch), item_index(b_batch, batch)
     rounding, allowed = ROUNDING[min(a_size, b_size)]
@@ -62,12 +62,15 @@ def check_marginals(
         if (t := _first_unequal(mass, b_mass[of_b], allowed)) >= 0:
             raise InputError(
                 f"a and b must have equal masses, but{in_item(batch, t)} a sums to {mass[t]:.12g} "
-                f"and b to {b_mass[of_b[t]]:.12g}. Divide each by its sum."
+                f"and b to {b_mass[of_b[t]]:.12g}. Divide each by its sum. Or give unbalanced= to "
+                "let mass appear and vanish at a price, or mass= to move only a part."
             )
     return Marginals(a_shares, b_shares, of_a, of_b, mass, rounding), batch
 
 
-def _shares(weights: Any, name: str, count: int, of_what: str) -> tuple[Floats, Floats, Shape, int]:
+def shares_of(
+    weights: Any, name: str, count: int, of_what: str
+) -> tuple[Floats, Floats, Shape, int]:
     """Rows of sum one, their former sums, their batch shape and the size of their floats."""
     if weights is None:
         uniform = np.empty((1, count))

@@ -19,6 +19,8 @@ class Settings(NamedTuple):
     n_jobs: int | None = None
     init: Any = None
     verbose: bool = False
+    unbalanced: Any = None
+    mass: Any = None
 
 
 class Options(NamedTuple):

@@ -1,16 +1,15 @@
-"""The steps of an attempt that every structure shares: a warm start, the loop, and the measure."""
+"""The steps of an attempt that every structure shares: a warm start, and the measure."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from wassermap.arrays import Floats
-from wassermap.transport.entropic.attempt import Attempt, record, without_light_columns
+from wassermap.transport.entropic.attempt import Attempt, record
 from wassermap.transport.entropic.c_transform import pad_potentials
 from wassermap.transport.entropic.large_kernel import DROPPED
-from wassermap.transport.entropic.sinkhorn_newton import anneal, copy_into
-from wassermap.transport.entropic.step_rule import AIM
+from wassermap.transport.entropic.sinkhorn_newton import copy_into
 from wassermap.transport.entropic.structured.any_kernel import (
     FINELY,
     Kernel,
@@ -20,23 +19,24 @@ from wassermap.transport.entropic.structured.any_kernel import (
 )
 from wassermap.transport.problem.batch import Solutions
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import Rules
 from wassermap.transport.problem.start import Earlier, Start, resumed
 
 ROUGH_TOL = 2e-3  # of a start
 
 
-@register_jitable
-def anneal_item(gibbs: Any, constraint: Constraint, start: Start, attempt: Attempt) -> int:
-    reg, tol, budget, careful, _ = attempt
-    return anneal(
-        gibbs, without_light_columns(constraint, tol), start, reg, AIM * tol, careful, budget
-    )
+class Item(NamedTuple):
+    constraint: Constraint
+    rules: Rules | None
+    earlier: Earlier | None
+    solutions: Solutions
+    t: int
 
 
 @register_jitable
 def measure(
     gibbs: Any, turned: Any, constraint: Constraint, g: Floats, attempt: Attempt,
-    solutions: Solutions, t: int,
+    solutions: Solutions, t: int, is_relaxed: bool,
 ) -> None:  # fmt: skip
     """The error includes the most that the skipped pairs could add to it."""
     a, b = constraint
@@ -49,7 +49,7 @@ def measure(
     copy_into(solutions.f[t], f)
     paid = np.zeros(len(a))
     add_paid(gibbs, paid)
-    record(solutions, t, constraint, g, received, (a * row_means(paid, sums)).sum())
+    record(solutions, t, constraint, g, received, (a * row_means(paid, sums)).sum(), is_relaxed)
     solutions.error[t] += 2 * DROPPED * min(tol, 1)
 
 

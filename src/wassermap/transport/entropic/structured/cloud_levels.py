@@ -12,12 +12,13 @@ from wassermap.transport.costs import clouds
 from wassermap.transport.costs.levels import Level
 from wassermap.transport.costs.row_blocks import WIDE
 from wassermap.transport.costs.tree_walks import SQUARED
-from wassermap.transport.entropic.attempt import Attempt
+from wassermap.transport.entropic.attempt import Attempt, anneal_item
 from wassermap.transport.entropic.c_transform import pad_potentials
+from wassermap.transport.entropic.relaxed_steps import cold_start, new_relaxation, relaxed_reply
 from wassermap.transport.entropic.step_rule import ONE_STAGE_UP_TO, STAGE_RATIO
 from wassermap.transport.entropic.structured.any_item import (
     ROUGH_TOL,
-    anneal_item,
+    Item,
     measure,
     resume,
     smooth_reply,
@@ -27,17 +28,15 @@ from wassermap.transport.entropic.structured.any_kernel import (
     scale_rows,
 )
 from wassermap.transport.entropic.structured.tree_kernel import TreeKernel
-from wassermap.transport.problem.batch import Solutions
 from wassermap.transport.problem.constraint import Constraint
+from wassermap.transport.problem.relaxation import Rules
 from wassermap.transport.problem.start import Earlier, Start
 
 COARSEST = 2**19  # pairs
 
 
-def solve_clouds(
-    level: Level, constraint: Constraint, attempt: Attempt, dtype: Any, earlier: Earlier | None,
-    solutions: Solutions, t: int,
-) -> None:  # fmt: skip
+def solve_clouds(level: Level, item: Item, attempt: Attempt, dtype: Any) -> None:
+    constraint, rules, earlier, solutions, t = item
     is_first = not attempt.is_feasible
     if is_first and earlier is None and _is_nearly_exact(level, attempt.reg, attempt.tol):
         solutions.error[t] = np.inf  # the next attempt starts from the exact solution
@@ -47,26 +46,33 @@ def solve_clouds(
     gibbs, turned = TreeKernel(level, np.float64), TreeKernel(level.transposed(), np.float64)
     if m > WIDE * n and not attempt.careful:  # as for a dense cost
         earlier = earlier and earlier.transposed()
-        f, passes = _anneal_levels(level.transposed(), attempt, dtype, earlier, n * m)
+        f, passes, found = _anneal_levels(
+            level.transposed(), attempt, dtype, earlier, n * m, rules and rules[::-1]
+        )
+        b[:], a[:] = level.y.in_given_order(found.a), level.x.in_given_order(found.b)
         f = pad_potentials(level.x.in_given_order(f))
         g = scale_rows(turned, b, a, f, attempt.reg, FINELY * attempt.tol)[0]
     else:
-        g, passes = _anneal_levels(level, attempt, dtype, earlier, n * m)
+        g, passes, found = _anneal_levels(level, attempt, dtype, earlier, n * m, rules)
+        a[:], b[:] = level.x.in_given_order(found.a), level.y.in_given_order(found.b)
         g = level.y.in_given_order(g)
     solutions.n_iter[t] += passes
-    measure(gibbs, turned, constraint, pad_potentials(g), attempt, solutions, t)
+    measure(gibbs, turned, constraint, pad_potentials(g), attempt, solutions, t, rules is not None)
 
 
 def _anneal_levels(
-    level: Level, attempt: Attempt, dtype: Any, earlier: Earlier | None, pairs: int
-) -> tuple[Floats, int]:
-    """g in the level's order, and its passes. `pairs` is of the finest level."""
+    level: Level, attempt: Attempt, dtype: Any, earlier: Earlier | None, pairs: int,
+    rules: Rules | None,
+) -> tuple[Floats, int, Constraint]:  # fmt: skip
+    """g, its passes and the marginals, in the level's order. `pairs` is of the finest level."""
     n, m = level.shape
     x, y = level.x, level.y
     level = level._replace(x=x.as_given(), y=y.as_given())
-    constraint = Constraint(x.weights, y.weights)
+    constraint = Constraint(x.weights.copy(), y.weights.copy())
     gibbs = TreeKernel(level, dtype)
     start = Start(np.zeros(n), np.zeros(padded(m)), level.spread())
+    if rules:
+        start = cold_start(rules, start, False)
     if earlier is not None:
         earlier = earlier._replace(f=earlier.f[x.order], g=earlier.g[y.order])
         start = resume(gibbs, constraint, start, earlier, attempt.reg)
@@ -76,16 +82,20 @@ def _anneal_levels(
         coarse = level.coarser(4 if x.points.shape[1] < 3 else 8)[0]
         reg = max(attempt.reg, _grain(coarse))
         rough = attempt._replace(reg=reg, tol=max(attempt.tol / 2, ROUGH_TOL))
-        g = _anneal_levels(coarse, rough, dtype, None, pairs)[0]
+        g, _, (sent, received) = _anneal_levels(coarse, rough, dtype, None, pairs, rules)
         own = TreeKernel(coarse, dtype)
-        f = scale_rows(own, np.ones(len(coarse.x)), coarse.y.weights, g, reg, ROUGH_TOL)[0]
+        f = scale_rows(own, np.ones(len(coarse.x)), received, g, reg, ROUGH_TOL)[0]
         if reg == attempt.reg:
             _check_entries(own.entries / math.prod(coarse.shape) * pairs)
         between = TreeKernel(level.transposed()._replace(y=coarse.x), dtype)
-        g = smooth_reply(between, Constraint(y.weights, coarse.x.weights), f, reg)
+        g = smooth_reply(between, Constraint(y.weights, sent), f, reg)
+        if rules:
+            g = relaxed_reply(rules[1], y.weights, g, reg)
         # The first stage is the one after the coarse level's.
         start = Start(start.f, pad_potentials(g), 0.999 * ONE_STAGE_UP_TO * reg / STAGE_RATIO)
-    return start.g, anneal_item(gibbs, constraint, start, attempt)
+    relaxation = new_relaxation(rules, n, m)
+    passes = anneal_item(gibbs, constraint, start, attempt, attempt.budget, relaxation)
+    return start.g, passes, constraint
 
 
 def _is_nearly_exact(level: Level, reg: float, tol: float) -> bool:

@@ -11,10 +11,11 @@ from wassermap.runtime.threads import Workers
 from wassermap.transport.costs.levels import Level, SortedCloud
 from wassermap.transport.costs.protocols import PointPair, Structure
 from wassermap.transport.costs.sparse_pairs import least_in_rows, rows_of_entries
-from wassermap.transport.entropic.attempt import Attempt
+from wassermap.transport.entropic.attempt import Attempt, anneal_item
+from wassermap.transport.entropic.relaxed_steps import cold_start, new_relaxation
 from wassermap.transport.entropic.step_rule import USED_COSTS
 from wassermap.transport.entropic.structured.any_item import (
-    anneal_item,
+    Item,
     measure,
     resume,
 )
@@ -32,7 +33,7 @@ from wassermap.transport.entropic.structured.grid_kernel import (
 from wassermap.transport.entropic.structured.tree_kernel import TreeKernel
 from wassermap.transport.problem.batch import FORBIDDEN, Solutions
 from wassermap.transport.problem.constraint import Constraint
-from wassermap.transport.problem.start import Earlier, Start
+from wassermap.transport.problem.start import Start
 
 SMALL_GRID = 2**19  # its size times its longest axis: one compiled call can solve it
 COMPILED_FROM = 256  # items
@@ -50,9 +51,9 @@ def kernels(costs: Structure, constraint: Constraint, workers: Workers) -> tuple
 
 
 def solve_structured(
-    costs: Structure, constraint: Constraint, workers: Workers, attempt: Attempt, dtype: Any,
-    earlier: Earlier | None, solutions: Solutions, t: int,
-) -> None:  # fmt: skip
+    costs: Structure, item: Item, workers: Workers, attempt: Attempt, dtype: Any
+) -> None:
+    constraint, rules, earlier, solutions, t = item
     attempt = attempt._replace(budget=int(attempt.budget - solutions.n_iter[t]))
     size = len(constraint.a)
     gibbs: Kernel
@@ -67,7 +68,7 @@ def solve_structured(
         spread = sum(np.ptp(own) ** 2 for own in costs.axes)
         start = Start(np.zeros(size), np.zeros(padded(size)), float(spread))
         longest = max(map(len, costs.axes))
-        is_worth_compiling = len(solutions.status) >= COMPILED_FROM and earlier is None
+        is_worth_compiling = len(solutions.status) >= COMPILED_FROM and not (earlier or rules)
         if size * longest <= SMALL_GRID and is_worth_compiling:
             grid = new_grid(costs.axes, longest)
             _solve_small_grid(grid, constraint, start, attempt, solutions, t)
@@ -76,12 +77,17 @@ def solve_structured(
         measuring = gibbs, gibbs
     else:
         level = _level(costs, constraint, workers)
-        solve_clouds(level, constraint, attempt, dtype, earlier, solutions, t)
+        solve_clouds(level, item, attempt, dtype)
         return
+    if rules:
+        start = cold_start(rules, start, isinstance(costs, sparse.csr_array))
     if earlier is not None:
         start = resume(gibbs, constraint, start, earlier, attempt.reg)
-    solutions.n_iter[t] += anneal_item(gibbs, constraint, start, attempt)
-    measure(*measuring, constraint, start.g, attempt, solutions, t)
+    relaxation = new_relaxation(rules, size, len(constraint.b))
+    solutions.n_iter[t] += anneal_item(
+        gibbs, constraint, start, attempt, attempt.budget, relaxation
+    )
+    measure(*measuring, constraint, start.g, attempt, solutions, t, rules is not None)
 
 
 def _sparse_start(costs: sparse.csr_array, reg: float) -> Start:
@@ -104,5 +110,5 @@ def _level(pair: PointPair, constraint: Constraint, workers: Workers) -> Level:
 def _solve_small_grid(
     grid: Grid, constraint: Constraint, start: Start, attempt: Attempt, solutions: Solutions, t: int
 ) -> None:
-    solutions.n_iter[t] += anneal_item(grid, constraint, start, attempt)
-    measure(grid, grid, constraint, start.g, attempt, solutions, t)
+    solutions.n_iter[t] += anneal_item(grid, constraint, start, attempt, attempt.budget, None)
+    measure(grid, grid, constraint, start.g, attempt, solutions, t, False)
