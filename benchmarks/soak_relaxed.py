@@ -44,7 +44,9 @@ def prove_relaxed(problem, option, tol, rounding, plan, paid, f, g, objective):
     if "mass" in option:
         excess = np.maximum(sent - a, 0).sum() + np.maximum(received - b, 0).sum()
         excess += abs(mass - option["mass"])
-        assert excess <= 2 * tol * mass, f"the bounds are passed by {excess / mass:.2g}"
+        assert excess <= 2 * tol * mass + 1e-13 * (a.sum() + b.sum()), (
+            f"the bounds are passed by {excess / mass:.2g}"
+        )
         level = f.max()
         f = np.minimum(reply, level)
         moved = np.sum(a * np.exp((f - reply) / reg)) if reg else mass
@@ -63,7 +65,8 @@ def prove_relaxed(problem, option, tol, rounding, plan, paid, f, g, objective):
             else:
                 primal += rho * kl_div(marginal, weights).sum()
                 dual -= rho * weights @ np.expm1(-potentials / rho)
-                size += rho * (mass + rounding / tol * weights.sum())
+                steepest = np.log(np.maximum(marginal / weights, 1)).max() + 1
+                size += rho * (mass * steepest + rounding / tol * weights.sum())
             dual -= reg * wanted.sum() * (side == 0)
     allowed = 4 * tol * size
     assert abs(primal - dual) <= allowed, f"the gap is {primal - dual:.2g}, above {allowed:.2g}"

@@ -41,11 +41,16 @@ from .spectra.preprocessing.value_steps import Absorbance as Absorbance
 from .spectra.preprocessing.value_steps import Detrend as Detrend
 from .spectra.preprocessing.value_steps import SavitzkyGolay as SavitzkyGolay
 from .spectra.spectra import Spectra as Spectra
+from .transport.barycenters.fixed_support import barycenter as barycenter
+from .transport.barycenters.free_support import barycenter_sample as barycenter_sample
+from .transport.barycenters.outcome import Barycenter as Barycenter
 from .transport.front_doors import solve as solve
 from .transport.front_doors import solve_grid as solve_grid
 from .transport.front_doors import solve_sample as solve_sample
 from .transport.front_doors import wasserstein_1d as wasserstein_1d
+from .transport.gromov.gromov_door import solve_gromov as solve_gromov
 from .transport.pairwise.in_memory import pairwise_wasserstein as pairwise_wasserstein
 from .transport.result import Transport as Transport
+from .transport.sliced import sliced_wasserstein as sliced_wasserstein
 
 __version__: str

@@ -26,6 +26,10 @@ def transport(
         "NAME", "Else: sqeuclidean (default), euclidean, cityblock or cosine."
     ),
     reg: float = option("R", "The entropic regulariser, in units of cost; 0 is exact.", 0.0),
+    unbalanced: str | None = option(
+        "RHO", "Let mass appear and vanish at this price, in units of cost. Or RHO_A,RHO_B."
+    ),
+    mass: float | None = option("M", "Move only this much, and leave the rest where it is."),
     weights: str | None = option("NAME", "The column that weighs the points."),
     points: bool = switch("--points", "A lone row or column holds positions."),
     invert: bool = switch("--invert", "In images, dark is mass instead of bright."),
@@ -42,6 +46,9 @@ def transport(
 
     if cost and metric:
         raise InputError("Give --cost or --metric, not both.")
+    if unbalanced and mass is not None:
+        raise InputError("Give --unbalanced or --mass, not both.")
+    rhos = _prices(unbalanced) if unbalanced else None
     for source in first, second, cost:
         check_paths(source, {}, output, plot=plot)
     sides = [
@@ -49,12 +56,15 @@ def transport(
         for path in (first, second)
     ]
     say(*(f"{side.source}: {side.description}." for side in sides))
-    a, b = files.matched(*sides, normalize=normalize)
+    a, b = files.matched(
+        *sides, normalize=normalize, may_differ=bool(unbalanced) or mass is not None
+    )
     if output:
         files.check_plan_fits(a, b, reg)
     if invert and not (a.grid or b.grid):
         raise InputError("--invert is for images.")
     options: dict[str, Any] = {"reg": reg, "verbose": sys.stderr.isatty()}
+    options |= {"unbalanced": rhos, "mass": mass}
     if cost:
         costs = files.read_costs(cost, (len(a.ids), len(b.ids)), **reading)
         result = wm.solve(costs, a.weights, b.weights, **options)
@@ -68,6 +78,9 @@ def transport(
                 a.points, b.points, a.weights, b.weights, metric=name, **options
             )
 
+    if rhos or mass is not None:
+        moved = result.apply([1.0] * len(b.ids)).sum()
+        say(f"The plan moves {moved:.6g}, of {a.weights.sum():.6g} and {b.weights.sum():.6g}.")
     echo(f"cost,objective,error\n{result.cost:.10g},{result.objective:.10g},{result.error:.2g}")
     if output:
         deliver(files.plan_table(result, a, b, reg), output)
@@ -76,3 +89,15 @@ def transport(
 
         save_plan_plot(plot, result, names=(first.name, second.name), ids=(a.ids, b.ids))
         say(f"Wrote {plot}")
+
+
+def _prices(text: str) -> tuple[float, float]:
+    try:
+        first, second = map(float, text.split(",") if "," in text else [text] * 2)
+    except ValueError:
+        first = second = 0
+    if not (first > 0 and second > 0):
+        raise InputError(
+            f"--unbalanced takes a positive number, or one for each side as in 0.5,inf, not '{text}'."
+        )
+    return first, second

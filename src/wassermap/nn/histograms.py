@@ -9,7 +9,9 @@ from wassermap.errors import InputError
 from wassermap.nn.base import RELATIVE_REG, TransportLoss
 from wassermap.transport.arguments import real_array
 from wassermap.transport.problem.weights import is_mass, is_weight, refuse_weights
+from wassermap.transport.tensors import operators
 from wassermap.transport.tensors.operators import waiting_operator
+from wassermap.transport.tensors.relaxed_terms import dual_value, tensor_terms
 from wassermap.transport.tensors.tensor_inputs import as_array, result_dtype
 
 
@@ -28,6 +30,9 @@ class WassersteinLoss(TransportLoss):
     reg : float, optional
         The entropic regulariser, in the units of `cost`; 0 is exact, on the CPU. By default 5% of
         the mean cost, counted from the least.
+    unbalanced : float or (float, float), optional
+        As in `wassermap.solve`. The histograms then keep their masses, and the loss is the cost
+        plus both KL terms. A class number stands for a histogram with one unit in that class.
     logits : bool
         Whether the prediction holds logits, to which a softmax is applied.
     reduction : "mean", "sum" or "none"
@@ -44,6 +49,7 @@ class WassersteinLoss(TransportLoss):
         cost: Any,
         *,
         reg: float | None = None,
+        unbalanced: Any = None,
         logits: bool = False,
         reduction: str = "mean",
         ignore_index: int = -100,
@@ -60,7 +66,9 @@ class WassersteinLoss(TransportLoss):
                 f"and a column for each target class. Its shape is {tuple(cost.shape)}."
             )
         typical = float((cost.detach() - cost.detach().min()).float().mean()) or 1.0
-        super().__init__(RELATIVE_REG * typical if reg is None else reg, tol, max_iter, reduction)
+        super().__init__(
+            RELATIVE_REG * typical if reg is None else reg, tol, max_iter, reduction, unbalanced
+        )
         self.logits = logits
         self.ignore_index = ignore_index
         if isinstance(cost, torch.nn.Parameter):
@@ -73,16 +81,35 @@ class WassersteinLoss(TransportLoss):
         dtype = result_dtype(prediction.dtype, prediction.device)
         cost = self.cost.to(torch.promote_types(dtype, torch.float32))
         predicted = prediction.to(cost.dtype)
-        predicted = _shares(predicted.softmax(-1) if self.logits else predicted, "prediction")
+        predicted = self._weights(predicted.softmax(-1) if self.logits else predicted, "prediction")
         if not _holds_classes(prediction, target):
-            found = self._solve(
-                {"M": cost}, predicted, _shares(target.to(cost.dtype), "target"), self.tol
-            )
-            return self._reduce(found.cost).to(dtype)
+            losses = self._losses(cost, predicted, self._weights(target.to(cost.dtype), "target"))
+            return self._reduce(losses).to(dtype)
         counts = target != self.ignore_index
         classes = _checked_classes(target.long() * counts, cost.shape[1])
-        losses = (predicted * torch.nn.functional.embedding(classes, cost.T)).sum(-1) * counts
-        return self._reduce(losses, counts.sum()).to(dtype)
+        columns = torch.nn.functional.embedding(classes, cost.T)
+        if self.unbalanced:
+            losses = self._losses(columns[..., None], predicted, torch.ones_like(columns[..., :1]))
+        else:
+            losses = (predicted * columns).sum(-1)
+        return self._reduce(losses * counts, counts.sum()).to(dtype)
+
+    def _weights(self, histograms: Tensor, name: str) -> Tensor:
+        totals = histograms.sum(-1, keepdim=True)
+        zero = _zero_if_valid(histograms.detach(), totals.detach(), name)
+        return histograms + zero if self.unbalanced else histograms / (totals + zero)
+
+    def _losses(self, cost: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        terms = tensor_terms(self.unbalanced, None)
+        problem, found = self._solve({"M": cost}, a, b, self.tol, terms=terms)
+        if terms is None:
+            return found.cost
+        if not self.reg:
+            return found.objective
+        # With the potentials held, these have both the value and the gradient of the KL terms.
+        plan = operators.plan(*problem, *found.solution)
+        paid = (plan * (cost - found.f[..., None] - found.g[..., None, :])).sum((-1, -2))
+        return paid + dual_value(a, found.f, terms[0]) + dual_value(b, found.g, terms[1])
 
     def _check(self, prediction: Tensor, target: Tensor) -> None:
         n, m = self.cost.shape
@@ -106,11 +133,6 @@ class WassersteinLoss(TransportLoss):
 
 def _holds_classes(prediction: Tensor, target: Tensor) -> bool:
     return not target.is_floating_point() and target.shape == prediction.shape[:-1]
-
-
-def _shares(histograms: Tensor, name: str) -> Tensor:
-    totals = histograms.sum(-1, keepdim=True)
-    return histograms / (totals + _zero_if_valid(histograms.detach(), totals.detach(), name))
 
 
 # The checks are operators whose results are used, so that a compiled model keeps them.

@@ -19,6 +19,20 @@ def has_tensor(*values: Any) -> bool:
     return torch is not None and any(isinstance(value, torch.Tensor) for value in values)
 
 
+def is_tracked(*values: Any) -> bool:
+    """Whether autograd is recording any of them."""
+    needs = any(getattr(value, "requires_grad", False) for value in values)
+    return needs and sys.modules["torch"].is_grad_enabled()
+
+
+def as_numpy(value: Any) -> Any:
+    """A tensor's values as an array, and anything else as it is."""
+    if not has_tensor(value):
+        return value
+    is_half = value.is_floating_point() and value.itemsize < 4
+    return (value.float() if is_half else value).numpy(force=True)
+
+
 def real_array(value: Any, name: str) -> Floats:
     """`value` as an array of floats, which keep their size."""
     try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
-from wassermap.transport.arguments import has_tensor
+from wassermap.transport.arguments import as_numpy
 from wassermap.transport.problem.constraint import EMPTY_BIN
 from wassermap.transport.problem.marginals import Marginals
 from wassermap.transport.result import Transport
@@ -37,4 +37,4 @@ def starts_from(init: Any, shape: tuple[int, int]) -> Floats:
 
 
 def _as_array(values: Any) -> Floats:
-    return np.array(values.detach().cpu().double().numpy() if has_tensor(values) else values, float)
+    return np.array(as_numpy(values), float)

@@ -40,7 +40,7 @@ def line_distance(x: Any, y: Any, a: Any, b: Any, p: float, n_jobs: int | None) 
         sides += [ascending, order, item_index(points.shape[:-1], batch), shares, of_item]
     out = np.empty(len(marginals.mass))
     chunk = max(_CHUNK // (n + m), 1)
-    workers.over(len(out), chunk, _distances, *sides, float(p), marginals.rounding, out)
+    workers.over(len(out), chunk, sorted_distances, *sides, float(p), marginals.rounding, out)
     out *= marginals.mass if p == 1 else marginals.mass ** (1 / p)
     return out.astype(dtype, copy=False).reshape(batch) if batch else dtype(out[0])
 
@@ -54,18 +54,66 @@ def _positions(given: Any, name: str) -> Floats:
 
 
 def _sorted(rows: Floats, is_weighted: bool, workers: Workers) -> tuple[Floats, Ints]:
-    """The rows in ascending order, and that order unless the weights are all alike."""
-    ascending = np.array(rows, np.float64, order="C")
+    ascending = np.empty(rows.shape)
     order = np.empty(rows.shape if is_weighted else (0, 0), np.int64)
 
     def sort(start: int, stop: int) -> None:
-        part = ascending[start:stop]
-        if is_weighted:
-            order[start:stop] = part.argsort()
-        part.sort()  # faster than following the order
+        ascending[start:stop], order[start:stop] = sort_rows(rows[start:stop].copy(), is_weighted)
 
     workers.over(len(rows), max(_CHUNK // rows.shape[1], 1), sort)
     return ascending, order
+
+
+def sort_rows(rows: Floats, is_weighted: bool) -> tuple[Floats, Ints]:
+    """The rows in ascending order, and that order if it `is_weighted`. `rows` may be changed.
+
+    NumPy sorts several times faster than it finds an order. So each value carries its place in its
+    last bits, and the few neighbours that this swaps are put right afterwards.
+    """
+    if not is_weighted:
+        rows.sort()
+        return rows.astype(np.float64, copy=False), np.empty((0, 0), np.int64)
+    rows = np.ascontiguousarray(rows, np.float64)
+    mask = (1 << rows.shape[1].bit_length()) - 1
+    keys = np.empty(rows.shape)
+    _tag(rows.view(np.int64), mask, keys.view(np.int64))
+    keys.sort()
+    order = np.empty(rows.shape, np.int64)
+    if not _follow_tags(rows, keys.view(np.int64), mask, keys, order):
+        order = rows.argsort()
+        keys = np.take_along_axis(rows, order, 1)
+    return keys, order
+
+
+@kernel
+def _tag(bits: Ints, mask: int, keys: Ints) -> None:
+    for row in range(len(bits)):
+        for i in range(bits.shape[1]):
+            own = bits[row, i]
+            # A tag alone would be subnormal, which a process may be set to read as zero.
+            own = own if own & (0x7FF << 52) else 1 << 52
+            keys[row, i] = own & ~mask | i
+
+
+@kernel
+def _follow_tags(rows: Floats, keys: Ints, mask: int, ascending: Floats, order: Ints) -> bool:
+    """Returns False if so many values differ only in those bits that this is no short cut."""
+    for row in range(len(rows)):
+        values, places = ascending[row], order[row]
+        for i in range(len(places)):
+            places[i] = keys[row, i] & mask
+        for i in range(len(places)):
+            values[i] = rows[row, places[i]]
+        patience = 4 * len(places)
+        for i in range(1, len(places)):
+            while i and values[i] < values[i - 1]:
+                values[i], values[i - 1] = values[i - 1], values[i]
+                places[i], places[i - 1] = places[i - 1], places[i]
+                i -= 1
+                patience -= 1
+            if patience < 0:
+                return False
+    return True
 
 
 @inlined
@@ -89,7 +137,7 @@ def _distribution(shares: Floats, order: Ints, row: int, out: Floats) -> None:
 
 
 @kernel
-def _distances(
+def sorted_distances(
     start: int, stop: int, x: Floats, x_order: Ints, of_x: Ints, a: Floats, of_a: Ints, y: Floats,
     y_order: Ints, of_y: Ints, b: Floats, of_b: Ints, p: float, rounding: float, out: Floats,
 ) -> None:  # fmt: skip

@@ -155,7 +155,7 @@ def _histogram(samples: Samples, masses: np.ndarray) -> Distribution:
 
 
 def matched(
-    a: Distribution, b: Distribution, *, normalize: bool
+    a: Distribution, b: Distribution, *, normalize: bool, may_differ: bool
 ) -> tuple[Distribution, Distribution]:
     """The two with their coordinates in one order, and their masses checked or brought to one."""
     for side in a, b:
@@ -171,11 +171,13 @@ def matched(
     masses = a.weights.sum(), b.weights.sum()
     if normalize:
         return replace(a, weights=a.weights / masses[0]), replace(b, weights=b.weights / masses[1])
+    if may_differ:
+        return a, b
     if abs(masses[0] - masses[1]) > 1e-5 * masses[0]:  # files hold about six digits
         raise InputError(
             f"The weights of {a.source} sum to {masses[0]:.8g} and those of {b.source} to "
-            f"{masses[1]:.8g}. Give --normalize to bring both to 1, or --points if a column "
-            "holds positions."
+            f"{masses[1]:.8g}. Give --normalize to bring both to 1, --unbalanced or --mass to "
+            "keep the difference, or --points if a column holds positions."
         )
     return a, replace(b, weights=b.weights * (masses[0] / masses[1]))
 

@@ -70,12 +70,8 @@ class _ComputedRows(CostRows):
 class PointCosts(Costs):
     def __init__(self, x: Any, y: Any, metric: str) -> None:
         check_metric(metric)
-        x, y = _points(x, "x", metric), _points(y, "y", metric)
-        if x.shape[-1] != y.shape[-1]:
-            raise InputError(
-                f"x and y must have equally many coordinates, but their shapes are {x.shape} "
-                f"and {y.shape}. Each row is a point."
-            )
+        x, y = checked_points(x, "x", metric), checked_points(y, "y", metric)
+        check_same_space(x, y)
         self.shape = n, m = x.shape[-2], y.shape[-2]
         self._dims = x.shape[-1]
         if self._dims <= MOST_TREE_DIMS and max(n, m) > MOST_POINTS:
@@ -187,7 +183,15 @@ class _PointGradient(CostGradient):
         return merge
 
 
-def _points(given: Any, name: str, metric: str) -> Floats:
+def check_same_space(x: Floats, y: Floats) -> None:
+    if x.shape[-1] != y.shape[-1]:
+        raise InputError(
+            f"x and y must have equally many coordinates, but their shapes are {x.shape} "
+            f"and {y.shape}. Each row is a point."
+        )
+
+
+def checked_points(given: Any, name: str, metric: str = "sqeuclidean") -> Floats:
     points = real_array(given, name)
     if not points.ndim or not points.shape[-1]:
         raise InputError(

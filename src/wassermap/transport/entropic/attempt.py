@@ -152,7 +152,7 @@ def anneal_item(
         relaxation.begin(constraint, tol)
     passes = anneal(gibbs, kept, start, reg, AIM * tol, careful, budget, relaxation)
     if relaxation is not None:
-        relaxation.finish(start.g, kept.b, constraint)
+        relaxation.finish(kept.b, constraint)
     return passes
 
 

@@ -26,6 +26,7 @@ from wassermap.runtime.lanes import (
 from wassermap.transport.entropic.step_rule import LONGEST_STEP
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.relaxation import (
+    LIGHTEST,
     Rule,
     Rules,
     below_level,
@@ -36,7 +37,6 @@ from wassermap.transport.problem.relaxation import (
 from wassermap.transport.problem.start import Start
 
 LIGHT = 1e-3  # of the tolerance: the total of the bins that the steps leave alone
-_LIGHTEST = 1e-22  # a float32 kernel still resolves it
 _DORMANT = 1e-31  # stands for the weight of a column that wants and gets next to nothing
 _NONE = -1e300  # stands for log(0)
 _PRICED_OUT = 20  # times rho: a column whose potential is so high wants nothing
@@ -92,8 +92,7 @@ class Relaxation(NamedTuple):
 
     def fit_columns(self, scaling: Floats, received: Floats, b: Floats) -> float:
         """Returns what it adds to the error, beyond b less what the columns receive."""
-        _fit_columns(self, scaling, received, b)
-        return 0.0
+        return _fit_columns(self, scaling, received, b)
 
     def scale_columns(self, scaling: Floats) -> float:
         return multiply_scaling(scaling, self.columns[_FACTORS])
@@ -112,9 +111,12 @@ class Relaxation(NamedTuple):
         _fit_rows(self, tops, sums, a)
         return _dual(self, scaling)
 
-    def finish(self, g: Floats, kept: Floats, constraint: Constraint) -> None:
-        """Leave the marginals in the constraint. A column too light to steer is left out."""
-        _finish(self, g, kept, constraint.a, constraint.b)
+    def finish(self, b: Floats, constraint: Constraint) -> None:
+        """Leave the marginals in the constraint."""
+        for i in range(len(constraint.a)):
+            constraint.a[i] = self.rows[_MARGINAL, i]
+        for j in range(len(constraint.b)):
+            constraint.b[j] = b[j]
 
 
 def new_relaxation(rules: Rules | None, n: int, m: int) -> Any:
@@ -169,20 +171,10 @@ def _enter(own: Relaxation, g: Floats, b: Floats, reg: float) -> None:
         b[j] = max(b[j] if before else weight, _DORMANT) if is_in else 0
 
 
-@kernel
-def _finish(own: Relaxation, g: Floats, kept: Floats, a: Floats, b: Floats) -> None:
-    for i in range(len(a)):
-        a[i] = own.rows[_MARGINAL, i]
-    for j in range(len(b)):
-        is_left = _light(own, j) == _LIGHTEST and kept[j] <= _LIGHTEST
-        b[j] = 0 if is_left else kept[j]
-        g[j] = -np.inf if is_left else g[j]
-
-
 @inlined
 def _light(own: Relaxation, j: int) -> float:
     """Less than this is nothing to column j."""
-    return max(own.state[_LIGHT] * min(1 / len(own.g), own.columns[_WEIGHTS, j]), _LIGHTEST)
+    return max(own.state[_LIGHT] * min(1 / len(own.g), own.columns[_WEIGHTS, j]), LIGHTEST)
 
 
 @kernel
@@ -258,7 +250,7 @@ def _fit_rows(own: Relaxation, tops: Floats, sums: Floats, a: Floats) -> None:
             marginal[i] = (1 - softness) * side[_LOG_WEIGHTS, i] + softness * logs[i]
         _softmax(marginal)
     for i in range(len(a)):
-        a[i] = marginal[i] if marginal[i] > _LIGHTEST else 0  # products must not be subnormal
+        a[i] = marginal[i] if marginal[i] > LIGHTEST else 0  # products must not be subnormal
         side[_FIRM, i] = a[i] * (1 - (side[_IS_LOOSE, i] if rule.capacity > 1 else softness))
 
 
@@ -271,7 +263,7 @@ def _set_potentials(own: Relaxation, scaling: Floats, out: Floats) -> None:
 
 
 @kernel
-def _fit_columns(own: Relaxation, scaling: Floats, received: Floats, b: Floats) -> None:
+def _fit_columns(own: Relaxation, scaling: Floats, received: Floats, b: Floats) -> float:
     """Set b to what the columns want, and the factors of Sinkhorn's step."""
     rule, side = rules_of(own.table, 0)[1], own.columns
     logs, wanted, factors = side[_LOGS], side[_MARGINAL], side[_FACTORS]
@@ -296,10 +288,24 @@ def _fit_columns(own: Relaxation, scaling: Floats, received: Floats, b: Floats) 
         is_dormant = received[j] <= light and wanted[j] <= 2 * light
         b[j] = (max(received[j], _DORMANT) if is_dormant else max(wanted[j], _DORMANT)) * (b[j] > 0)
     level = own.state[_COLUMN_LEVEL] if rule.capacity > 1 else np.inf
+    unlevel = _unlevel(side, rule.capacity, potentials) if rule.capacity > 1 else 0.0
     for j in range(0, len(b), LANES):
         step = minimum(log(load(factors, j)) * (1 / (1 + give)), level - load(potentials, j))
         store(factors, j, where_less(0, load(b, j), exp(maximum(step, -_LONGEST_FALL)), 1))
         store(side[_ADDED], j, load(b, j) * give)
+    return unlevel
+
+
+@kernel
+def _unlevel(side: Floats, capacity: float, potentials: Floats) -> float:
+    """The duality gap of the loose bins below the greatest potential, even if they get nothing."""
+    top = -np.inf
+    for j, weight in enumerate(side[_WEIGHTS]):
+        top = max(top, potentials[j]) if weight > 0 else top
+    gap = 0.0
+    for j, weight in enumerate(side[_WEIGHTS]):
+        gap += min(capacity * weight, 1) * (top - potentials[j]) * side[_IS_LOOSE, j]
+    return min(gap, 1)
 
 
 @kernel

@@ -1,7 +1,5 @@
 """Exact transport for a batch: each item by the solver that suits its costs."""
 
-
-
 from wassermap.arrays import Floats, Ints
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.threads import Workers

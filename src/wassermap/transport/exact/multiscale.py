@@ -49,7 +49,7 @@ def solve_clouds(pair: PointPair, constraint: Constraint, task: Task, workers: W
             rows[earlier.sources],
             columns[earlier.targets],
         )
-    found = found or _solve(level, task)
+    found = found or _solve(level, task._replace(earlier=None))
 
     f, g = places[0].spread(x.in_given_order(found.f)), places[1].spread(y.in_given_order(found.g))
     if (is_empty := constraint.b == 0).any():

@@ -17,7 +17,7 @@ from wassermap.transport.entropic.structured.any_kernel import (
 )
 from wassermap.transport.entropic.structured.solving import kernels
 from wassermap.transport.entropic.structured.tree_kernel import TreeKernel
-from wassermap.transport.gradients.implicit import DAMPING, Adjoint
+from wassermap.transport.gradients.implicit import DAMPING, Adjoint, curvature_of
 from wassermap.transport.problem.batch import Batch
 from wassermap.transport.problem.constraint import Constraint
 
@@ -49,7 +49,7 @@ def differentiate_structured(
             for own, need in zip(given, needs_sides, strict=True)
         ]
         if on_cost and sides[0] and sides[1]:
-            lam, mu = _multipliers(sides[0], sides[1], constraint, job.g[t], job)
+            lam, mu = _multipliers(sides[0], sides[1], constraint, job, t)
             job.lam[t], job.mu[t] = on_cost * lam, on_cost * mu
         multipliers = job.lam[t] / job.reg, job.mu[t] / job.reg
         for at, side in enumerate(sides):
@@ -64,22 +64,26 @@ def differentiate_structured(
 
 
 def _multipliers(
-    rows: _Side, columns: _Side, constraint: Constraint, g: Floats, job: Adjoint
+    rows: _Side, columns: _Side, constraint: Constraint, job: Adjoint, t: int
 ) -> tuple[Floats, Floats]:
     """The cost's gradients in a and in b. mu starts where it tends as reg vanishes."""
     a, b = constraint
+    g, slack = job.g[t], job.slack
+    is_relaxed = len(slack.give) > 0
+    firmness, give = (slack.firmness[t], slack.give[t]) if is_relaxed else (1, 0)
     of_rows, of_columns = rows.mean_costs(), columns.mean_costs()
     mu = np.where(b > 0, g - job.reg * np.log(np.where(b > 0, b, 1)), 0)
-    arriving = applied_back(rows.gibbs, a * (of_rows - rows.means(mu)), len(b))
+    mu = slack.responses(t, mu, b, False)
+    arriving = applied_back(rows.gibbs, a * firmness * (of_rows - rows.means(mu)), len(b))
     right, padded_b = np.zeros((2, len(pad_potentials(g))))
-    right[: len(b)] = (rows.received * (of_columns - mu) - arriving) / job.reg
-    right[: len(b)] -= right.sum() * rows.received  # what truncation leaves outside the range
+    right[: len(b)] = (rows.received * (of_columns - (1 + give) * mu) - arriving) / job.reg
+    if not is_relaxed:
+        right[: len(b)] -= right.sum() * rows.received  # what truncation leaves outside the range
     padded_b[: len(b)] = b
     if (size := np.abs(right).sum()) > (goal := job.tol * max(size, 1)):
-        step = solve_hessian(
-            rows.gibbs, Constraint(a, padded_b), right / size, DAMPING * job.tol, goal / size
-        )
+        system = rows.gibbs, Constraint(a, padded_b), curvature_of(slack, t, constraint)
+        step = solve_hessian(*system, right / size, DAMPING * job.tol, goal / size)
         mu += job.reg * size * step[: len(b)]
-    lam = of_rows - rows.means(mu)
+    lam = firmness * (of_rows - rows.means(mu))
     # One more half step gives the light and the empty columns their share.
-    return lam, of_columns - columns.means(lam)
+    return lam, slack.responses(t, of_columns - columns.means(lam), b)

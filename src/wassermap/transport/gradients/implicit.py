@@ -37,12 +37,14 @@ from wassermap.transport.entropic.attempt import kernel_buffer
 from wassermap.transport.entropic.c_transform import pad_potentials
 from wassermap.transport.entropic.gibbs import gibbs_row
 from wassermap.transport.entropic.large_kernel import LargeKernel
+from wassermap.transport.entropic.relaxed_steps import Curvature
 from wassermap.transport.entropic.sinkhorn_newton import (
     copy_into,
     rebuild,
     small_kernel,
     solve_hessian,
 )
+from wassermap.transport.gradients.relaxed_adjoints import Slack
 from wassermap.transport.problem.batch import Batch, Chunk
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.marginals import constraint_of
@@ -64,6 +66,7 @@ class Adjoint(NamedTuple):
     on_cost: Floats
     on_plan: Floats  # without items if the loss does not use the plan
     needs_mu: bool
+    slack: Slack
     lam: Floats
     mu: Floats
 
@@ -74,6 +77,7 @@ class _Loss(NamedTuple):
     on_cost: float
     on_plan: Floats
     offset: Floats
+    firmness: Floats  # empty if all rows are firm
 
 
 def differentiate(batch: Batch, job: Adjoint, gradient: CostGradient) -> None:
@@ -85,20 +89,24 @@ def differentiate(batch: Batch, job: Adjoint, gradient: CostGradient) -> None:
         return gradient.of_items(chunk.items, chunk.matrices, add)
 
     batch.each(batch.items, small, lambda t: _large(batch, t, job, dtype, gradient))
+    for t, b in enumerate(batch.marginals.b if len(job.slack.give) else ()):
+        job.mu[t] = job.slack.responses(t, job.mu[t], b, b < _LIGHT / len(b))
 
 
 @kernel
 def _small(chunk: Chunk, job: Adjoint, buffer: Floats, out: Floats, slots: Ints) -> None:
     unused = out[:0].reshape(0, 0)
     unpolled = np.zeros(1)
+    tops = np.empty(job.f.shape[1])
     for at, t in enumerate(chunk.items):
         costs = chunk.matrices[chunk.of_item[at]]
         a, b = constraint = constraint_of(chunk.marginals, t)
         g = pad_potentials(job.g[t])
         right = np.zeros(len(g))
-        loss = _Loss(job.on_cost[t], _own(job.on_plan, t), _first_offset(b, job.on_cost[t]))
+        loss = _first_loss(job, t, b)
         _gradient_rows(costs, a, g, job.reg, loss, 0.0, job.lam[t], right, buffer, unused)
-        _solve_offset(small_kernel(costs, buffer, unpolled), constraint, g, job, loss, right)
+        gibbs = small_kernel(costs, buffer, tops, unpolled)
+        _solve_offset(gibbs, constraint, g, job, t, loss, right)
         sent = a * chunk.marginals.mass[t]
         own = out[slots[at]] if len(out) else unused
         _gradient_rows(costs, sent, g, job.reg, loss, job.direct[t], job.lam[t], right, buffer, own)
@@ -112,7 +120,7 @@ def _large(batch: Batch, t: int, job: Adjoint, dtype: Any, gradient: CostGradien
     a, b = constraint
     g = pad_potentials(job.g[t])
     on_plan = _own(job.on_plan, t)
-    loss = _Loss(job.on_cost[t], on_plan, _first_offset(b, job.on_cost[t]))
+    loss = _first_loss(job, t, b)
 
     def over(
         rows: CostRows, a: Floats, g: Floats, loss: _Loss, direct: float, lam: Floats,
@@ -123,7 +131,7 @@ def _large(batch: Batch, t: int, job: Adjoint, dtype: Any, gradient: CostGradien
             row = aligned_empty((1, len(g)), dtype)
 
             def add(part: slice, block: Floats, out: Floats) -> None:
-                own = loss._replace(on_plan=loss.on_plan[part])
+                own = loss._replace(on_plan=loss.on_plan[part], firmness=loss.firmness[part])
                 _gradient_rows(block, a[part], g, job.reg, own, direct, lam[part], sums, row, out)
 
             return to.of_rows(t, blocks, add), sums
@@ -135,12 +143,12 @@ def _large(batch: Batch, t: int, job: Adjoint, dtype: Any, gradient: CostGradien
         return column_sums
 
     right = over(costs, a, g, loss, 0.0, job.lam[t], CostGradient())
-    _solve_offset(LargeKernel(costs, dtype), constraint, g, job, loss, right)
+    _solve_offset(LargeKernel(costs, dtype), constraint, g, job, t, loss, right)
     over(costs, a * batch.marginals.mass[t], g, loss, job.direct[t], job.lam[t], gradient)
     _set_mu(job, t, loss.offset)
     if job.needs_mu and len(light := np.flatnonzero(b < _LIGHT / len(b))):
         transposed = read_only(np.ascontiguousarray(on_plan.T[light])) if len(on_plan) else on_plan
-        loss = _Loss(loss.on_cost, transposed, _row_offset(job, t))
+        loss = _Loss(loss.on_cost, transposed, _row_offset(job, t), b[:0])
         f = pad_potentials(job.f[t])
         mu = np.empty(len(light))
         over(costs.columns(light), b[light], f, loss, 0.0, mu, CostGradient())
@@ -153,11 +161,32 @@ def _own(on_plan: Floats, t: int) -> Floats:
 
 
 @register_jitable
-def _first_offset(b: Floats, on_cost: float) -> Floats:
+def _first_loss(job: Adjoint, t: int, b: Floats) -> _Loss:
     """Start from mu = g - reg * log(b), which tends to the answer as reg vanishes."""
+    on_cost, slack = job.on_cost[t], job.slack
     offset = np.zeros(padded(len(b)))
     _scaled_logs(b, on_cost, offset)
-    return offset
+    if not len(slack.give):
+        return _Loss(on_cost, _own(job.on_plan, t), offset, np.empty(0))
+    _level_pooled(slack.is_pooled[t], job.g[t], on_cost / job.reg, offset)
+    return _Loss(on_cost, _own(job.on_plan, t), offset, slack.firmness[t])
+
+
+@kernel
+def _level_pooled(is_pooled: Floats, g: Floats, factor: float, offset: Floats) -> None:
+    level = g[np.argmax(is_pooled)]
+    for j in range(len(g)):
+        offset[j] = factor * (g[j] - level) if is_pooled[j] else offset[j]
+
+
+@register_jitable
+def curvature_of(slack: Slack, t: int, constraint: Constraint) -> Curvature:
+    a, b = constraint
+    if not len(slack.give):
+        return Curvature(a, b[:0], b[:0])
+    added = np.zeros(padded(len(b)))
+    copy_into(added, slack.give[t] * b)
+    return Curvature(a * slack.firmness[t], added, slack.is_pooled[t])
 
 
 @kernel
@@ -182,9 +211,13 @@ def _set_mu(job: Adjoint, t: int, offset: Floats) -> None:
 
 @register_jitable(error_model="numpy")
 def _solve_offset(
-    gibbs: Any, constraint: Constraint, g: Floats, job: Adjoint, loss: _Loss, right: Floats
-) -> None:
+    gibbs: Any, constraint: Constraint, g: Floats, job: Adjoint, t: int, loss: _Loss,
+    right: Floats,
+) -> None:  # fmt: skip
     """Move the offset until the gradient's column sums, which start as `right`, vanish."""
+    curvature = curvature_of(job.slack, t, constraint)
+    for j in range(len(constraint.b) if len(curvature.added) else 0):
+        right[j] += curvature.added[j] * (loss.on_cost * g[j] / job.reg - loss.offset[j])
     size = np.abs(right).sum()
     goal = job.tol * max(size, abs(loss.on_cost))
     if size > goal:
@@ -193,7 +226,9 @@ def _solve_offset(
         ridge = DAMPING * job.tol
         rebuild(gibbs, g, b, job.reg, ridge)
         # At unit size, a tiny or a huge loss cannot leave the range of float32.
-        step = solve_hessian(gibbs, Constraint(constraint.a, b), right / size, ridge, goal / size)
+        step = solve_hessian(
+            gibbs, Constraint(constraint.a, b), curvature, right / size, ridge, goal / size
+        )
         offset = loss.offset
         offset += size * step
 
@@ -205,7 +240,7 @@ def _redo_light(costs: Floats, on_plan: Floats, b: Floats, job: Adjoint, t: int)
     column = np.empty((1, n), costs.dtype)
     on_column = np.empty((1, n), costs.dtype)
     unused = np.empty((0, 0), costs.dtype)
-    loss = _Loss(job.on_cost[t], on_column, _row_offset(job, t))
+    loss = _Loss(job.on_cost[t], on_column, _row_offset(job, t), np.empty(0))
     buffer = np.zeros((2, len(f)))
     for j in range(len(b)):
         if b[j] < _LIGHT / len(b):
@@ -226,7 +261,7 @@ def _gradient_rows(
 
     Sets lam, and adds the gradients to `column_sums` and, unless that is empty, to `out`.
     """
-    on_cost, on_plan, offset = loss
+    on_cost, on_plan, offset, firmness = loss
     m = costs.shape[1]
     row = buffer[0]
     w = np.empty(len(g))
@@ -251,6 +286,9 @@ def _gradient_rows(
         mean = total(moment) / total(row_sum)
         scale = a[i] / total(row_sum)
         lam[i] = reg * mean - on_cost * top
+        if len(firmness):
+            mean -= (1 - firmness[i]) * lam[i] * inverse
+            lam[i] *= firmness[i]
         for j in range(0, m, LANES):
             gradient = load(row, j) * (scale * (direct + mean - load(w, j)))
             store(column_sums, j, load(column_sums, j) + gradient)

@@ -80,7 +80,7 @@ class Batch:
         costs.arrange(self.shape)
 
     def rules(self, t: int) -> Rules | None:
-        return self.relaxed and self.relaxed.rules(t)
+        return self.relaxed.rules(t) if self.relaxed else None
 
     def earlier(self, t: int) -> Earlier | None:
         return earlier_of(self.starts, t, self.costs.shape[0]) if self.starts.size else None

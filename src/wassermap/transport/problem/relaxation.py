@@ -20,6 +20,8 @@ from wassermap.transport.problem.constraint import EMPTY_BIN
 from wassermap.transport.problem.marginals import Marginals, check_marginals, in_item, shares_of
 from wassermap.transport.problem.weights import ROUNDING, were_float32
 
+LIGHTEST = 1e-22  # the least marginal that a float32 kernel resolves
+_LEVEL = 1e-4  # times reg: potentials this close are equal
 _RHO_RANGE = 1e-150, 1e150
 _FULL = 1 + 1e-14  # a side of no greater capacity is held to its weights
 
@@ -49,7 +51,7 @@ def below_level(rule: Rule, weights: Floats, potentials: Floats) -> Floats:
     if rule.capacity == 1:
         return potentials
     order = np.argsort(potentials[: len(weights)])
-    last = np.searchsorted(np.cumsum(weights[order]), 1 / rule.capacity)
+    last = int(np.searchsorted(np.cumsum(weights[order]), 1 / rule.capacity))
     return np.minimum(potentials, potentials[order[min(last, len(order) - 1)]])
 
 
@@ -70,6 +72,8 @@ def terms_of(unbalanced: Any, mass: Any) -> Floats | None:
         raise InputError("Give unbalanced or mass, not both.")
     if mass is None:
         return None if unbalanced is None else np.array([*checked_rhos(unbalanced), -1])
+    if getattr(mass, "requires_grad", False):
+        raise InputError("A gradient in mass needs the costs or the weights as tensors.")
     masses = real_array(mass, "mass")
     if isinstance(mass, bool) or not (masses >= 0).all():
         raise InputError(f"mass must be a number of at least 0, or an array of them, not {mass!r}.")
@@ -198,47 +202,57 @@ def _greatest(weights: Floats, potentials: Floats) -> float:
 def rule_error(
     weights: Floats, rule: Rule, marginal: Floats, potentials: Floats, reg: float
 ) -> float:
-    """Also gives its own potential to a bin whose marginal is zero, in place of the stand-in."""
+    """Also gives its own potential to a bin whose marginal underflowed, in place of a stand-in."""
     error = abs(1 - marginal.sum())
     if rule.rho < np.inf:
-        level = soft_least(
-            weights, np.where((marginal > 0) | (reg == 0), potentials, np.inf), rule.rho
-        )
-        for i, weight in enumerate(weights):
-            log_weight = np.log(weight)
-            if reg and weight and marginal[i] == 0:
-                raised = potentials[i] + reg * (log_weight - EMPTY_BIN + level / rule.rho)
-                potentials[i] = raised / (1 + reg / rule.rho)
-            wanted = np.exp(log_weight + (level - potentials[i]) / rule.rho) if weight else 0.0
-            error += abs(marginal[i] - wanted)
-        return error
-    # A bin that is not full must have the greatest potential. That level is known only as well as
-    # the marginals are, so the bins near it are held to their mean.
-    top = _greatest(marginal if reg else weights, potentials)
-    top = _level(weights, rule.capacity, marginal, potentials, reg, top) if reg else top
+        return error + _priced_error(weights, rule.rho, marginal, potentials, reg)
+    if reg and rule.capacity > 1:
+        return error + _capped_error(weights * rule.capacity, marginal, potentials, reg)
     for i, weight in enumerate(weights):
-        room = weight * rule.capacity
-        if reg and marginal[i] == 0:
-            full = potentials[i] + reg * (np.log(room) - EMPTY_BIN if room else 0)
-            potentials[i] = full if is_fixed(rule) else min(full, top)
-            error += room if potentials[i] == full else 0
-        elif is_fixed(rule):
-            error += abs(marginal[i] - room)
-        elif reg:
-            error += abs(marginal[i] - min(room, marginal[i] * np.exp((top - potentials[i]) / reg)))
-        else:
-            error += max(marginal[i] - room, 0)
+        excess = marginal[i] - weight * rule.capacity
+        error += abs(excess) if rule.capacity == 1 else max(excess, 0)
     return error
 
 
 @kernel
-def _level(
-    weights: Floats, capacity: float, marginal: Floats, potentials: Floats, reg: float, top: float
+def _priced_error(
+    weights: Floats, rho: float, marginal: Floats, potentials: Floats, reg: float
 ) -> float:
-    mass = moment = 0.0
+    level = soft_least(weights, np.where((marginal > 0) | (reg == 0), potentials, np.inf), rho)
+    error = 0.0
     for i, weight in enumerate(weights):
+        if reg and weight and marginal[i] == 0:
+            raised = potentials[i] + reg * (np.log(weight) - EMPTY_BIN + level / rho)
+            potentials[i] = raised / (1 + reg / rho)
+        wanted = np.exp(np.log(weight) + (level - potentials[i]) / rho) if weight else 0.0
+        error += abs(marginal[i] - wanted)
+    return error
+
+
+@kernel
+def _capped_error(rooms: Floats, marginal: Floats, potentials: Floats, reg: float) -> float:
+    """A bin that is not full must have the greatest potential, the level."""
+    level = _level(rooms, marginal, potentials, reg)
+    error = 0.0
+    for i, room in enumerate(rooms):
+        if room and marginal[i] == 0:
+            potentials[i] += reg * (np.log(room) - EMPTY_BIN)
+        if marginal[i] <= LIGHTEST:
+            potentials[i] = min(potentials[i], level)
+        depth = (level - potentials[i]) / reg
+        wanted = min(room, marginal[i] * np.exp(min(depth, 700)))
+        error += abs(marginal[i] - wanted) + min(room - wanted, 1) * (depth > _LEVEL)
+    return error
+
+
+@kernel
+def _level(rooms: Floats, marginal: Floats, potentials: Floats, reg: float) -> float:
+    """The mean of the bins at the top, whose potentials differ by the kernel's rounding."""
+    top = _greatest(marginal - LIGHTEST, potentials)
+    mass = moment = 0.0
+    for i, room in enumerate(rooms):
         depth = (top - potentials[i]) / reg
-        if marginal[i] > 0 and (depth == 0 or marginal[i] * np.exp(depth) < weight * capacity):
+        if marginal[i] > LIGHTEST and (depth == 0 or marginal[i] * np.exp(depth) < room):
             mass += marginal[i]
             moment += marginal[i] * depth
     return top - reg * moment / mass

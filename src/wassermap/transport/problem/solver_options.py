@@ -8,6 +8,7 @@ from wassermap.parameters import as_number
 
 UNLIMITED = 2**62
 SINGLE_TOL = 1e-4  # the default in float32
+TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
 
 
 class Settings(NamedTuple):

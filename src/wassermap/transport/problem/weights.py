@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from wassermap.arrays import Floats
 from wassermap.errors import InputError
-from wassermap.transport.arguments import check_entries, has_tensor, place
+from wassermap.transport.arguments import as_numpy, check_entries, place
 
 # Totals this close are equal in any precision: the weights may once have been float32.
 EQUAL_MASSES = 5e-7
@@ -47,7 +47,7 @@ def refuse_weights(name: str, weights: Floats, masses: Floats, hint: str = "") -
 def grid_weights(grid: Any, name: str, ndim: int) -> Any:
     """The last `ndim` axes as one. A bad bin is named by its place in the grid."""
     if not is_weight(grid).all():
-        values = grid.detach().cpu().double().numpy() if has_tensor(grid) else grid
+        values = as_numpy(grid)
         check_entries(name, values, is_weight(values), "Masses must be finite and not negative.")
     return grid.reshape(*grid.shape[: grid.ndim - ndim], math.prod(grid.shape[grid.ndim - ndim :]))
 

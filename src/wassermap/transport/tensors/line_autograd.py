@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wassermap.transport.problem.weights import ROUNDING
-from wassermap.transport.quantiles import SLIVER, line_distance
+from wassermap.transport.quantiles import SLIVER, line_distance, sort_rows
 from wassermap.transport.tensors import on_device
 from wassermap.transport.tensors.tensor_inputs import as_array, as_tensors, broadcast, weights_match
 from wassermap.transport.tensors.unit_weights import are_valid, shares, total_mass
@@ -44,7 +44,12 @@ def _order(values: Tensor, has_runs: bool = False) -> Tensor:
     if values.device.type != "cpu" or torch.compiler.is_compiling():
         return values.argsort(stable=has_runs)
     # NumPy sorts several times faster, and merges two sorted runs in one pass.
-    return torch.from_numpy(np.argsort(as_array(values), stable=has_runs))
+    array = as_array(values)
+    if has_runs:
+        return torch.from_numpy(np.argsort(array, stable=True))
+    return torch.from_numpy(
+        sort_rows(array.reshape(-1, array.shape[-1]), True)[1].reshape(array.shape)
+    )
 
 
 def _taken(values: Tensor, index: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from wassermap.transport.exact.flows import ExactPlans
 from wassermap.transport.gradients.by_passes import differentiate_structured
 from wassermap.transport.gradients.envelope import add_plans
 from wassermap.transport.gradients.implicit import Adjoint, differentiate
+from wassermap.transport.gradients.relaxed_adjoints import NO_SLACK, in_weights, slack_of
 from wassermap.transport.problem.batch import Batch
 from wassermap.transport.problem.solver_options import Options
 from wassermap.transport.tensors.tensor_inputs import (
@@ -36,12 +37,16 @@ def solve(problem: Problem) -> Outputs:
     options = Options(problem.reg, problem.tol, problem.budget, _threads(problem))
     costs = _costs(problem)
     weights = (as_array(problem.a), as_array(problem.b))
-    batch, solutions, converged, plans = solve_batch(
-        costs, *weights, options, as_array(problem.start), keeps_plans=False
+    batch, solutions, converged, plans, unit_potentials = solve_batch(
+        costs, *weights, options, as_array(problem.start), False, as_array(problem.terms)
     )
     if isinstance(plans, ExactPlans):
         sources, targets, amounts = plans.flows
         state = torch.from_numpy(np.stack([sources, targets, amounts * plans.mass[:, None]], 1))
+    elif unit_potentials:
+        a, b, *_, mass, _ = batch.marginals
+        rows = np.hstack(unit_potentials), np.hstack([a, b]), mass[:, None]
+        state = torch.from_numpy(np.stack(np.broadcast_arrays(*rows), 1))
     else:
         layers = np.empty((len(converged), 2, sum(costs.shape)), costs.dtype)
         unit_f = solutions.f - problem.reg * np.log(batch.marginals.mass)[:, None]
@@ -73,15 +78,17 @@ def plan_times(problem: Problem, state: Tensor, values: Tensor) -> Tensor:
 
 
 def _plans(problem: Problem, state: Tensor) -> EntropicPlans:
-    batch = _batch(problem)
+    batch = _batch(problem, state)
     parts = batch, _potentials(problem, state)[1], problem.reg
     is_structured = batch.costs.is_structured(is_exact=False)
     return StructuredPlans(*parts, problem.tol) if is_structured else EntropicPlans(*parts)
 
 
 def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
-    batch = _batch(problem)
+    batch = _batch(problem, state)
     f, g = _potentials(problem, state)
+    relaxed = batch.relaxed if upstream.is_implicit else None
+    slack = slack_of(relaxed, f, g, problem.reg) if relaxed else NO_SLACK
     gradient = batch.costs.gradient(batch.shape) if upstream.needs_costs else CostGradient()
     direct = as_array(upstream.direct).astype(float)
     lam = np.zeros(f.shape)
@@ -90,7 +97,7 @@ def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
     on_plan = np.empty((0, 0, 0)) if upstream.on_plan is None else as_array(upstream.on_plan)
     on_plan = read_only(np.ascontiguousarray(on_plan, batch.costs.dtype))
     loss = direct, on_cost.astype(float), on_plan, upstream.needs_mu
-    job = Adjoint(problem.reg, problem.tol, f, g, *loss, lam, mu)
+    job = Adjoint(problem.reg, problem.tol, f, g, *loss, slack, lam, mu)
     with single_blas_thread() if problem.second is not None else nullcontext():
         if upstream.on_plan is None and batch.costs.is_structured(is_exact=False):
             differentiate_structured(batch, job, gradient, upstream.needs_sides)
@@ -98,8 +105,9 @@ def gradients(problem: Problem, state: Tensor, upstream: Upstream) -> Gradients:
             differentiate(batch, job, gradient)
         else:
             add_plans(batch, f, g, problem.reg, direct, gradient)
+    in_mass = torch.from_numpy(in_weights(relaxed, slack, lam, mu)) if relaxed else 0.0
     in_a, in_b, *in_tensors = (_like(part, problem.first) for part in (lam, mu, *gradient.arrays))
-    return Gradients(in_a, in_b, tuple(in_tensors))
+    return Gradients(in_a, in_b, tuple(in_tensors), in_mass)
 
 
 def _threads(problem: Problem) -> int:
@@ -114,11 +122,19 @@ def _costs(problem: Problem) -> Costs:
     return PointCosts(as_array(problem.first), as_array(problem.second), problem.metric)
 
 
-def _batch(problem: Problem) -> Batch:
-    return Batch(_costs(problem), as_array(problem.a), as_array(problem.b), _threads(problem))
+def _batch(problem: Problem, state: Tensor) -> Batch:
+    a, b, terms = map(as_array, (problem.a, problem.b, problem.terms))
+    batch = Batch(_costs(problem), a, b, _threads(problem), None, terms)
+    if batch.relaxed:
+        a, b, *_, mass, _ = batch.marginals
+        a[:], b[:] = np.hsplit(as_array(state)[:, 1], [a.shape[1]])
+        mass[:] = as_array(state)[:, 2, 0]
+    return batch
 
 
 def _potentials(problem: Problem, state: Tensor) -> list[Any]:
+    if problem.terms is not None:
+        return [own.copy() for own in np.hsplit(as_array(state)[:, 0], problem.shape[:1])]
     f, g = (np.empty((len(state), size)) for size in problem.shape)
     _join(as_array(state), problem.reg, f, g)
     return [f, g]

@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     tol: float
     budget: int
     n_jobs: int | None
+    terms: Tensor | None = None  # as `terms_of` gives them, on the CPU
     start: Tensor | None = None  # from `init=`, on the CPU
 
     @property
@@ -31,7 +32,7 @@ class Problem(NamedTuple):
     @property
     def batch(self) -> Shape:
         own = [side.shape[:-2] for side in (self.first, self.second) if side is not None]
-        own += [side.shape[:-1] for side in (self.a, self.b) if side is not None]
+        own += [side.shape[:-1] for side in (self.a, self.b, self.terms) if side is not None]
         return broadcast(*own)
 
     def has_matching_shapes(self) -> bool:
@@ -50,7 +51,7 @@ class Problem(NamedTuple):
         batch = self.batch
         n, m = self.shape
         new = self.first.new_empty
-        if self.reg:
+        if self.reg and self.terms is None:
             state = new((math.prod(batch), 2, n + m))
         else:
             state = new((math.prod(batch), 3, n + m), dtype=torch.float64, device="cpu")
@@ -70,7 +71,8 @@ class Outputs(NamedTuple):
     error: Tensor
     n_iter: Tensor
     # Of shape (items, layers, n + m): the bases and the shifts of `passes`, at unit mass; or an
-    # exact plan's three `Flows`, in float64 on the CPU.
+    # exact plan's three `Flows`, in float64 on the CPU. There too, for a relaxed entropic item: its
+    # potentials and its marginals at unit mass, and its mass.
     state: Tensor
     by_numba: Tensor  # a flag on the CPU. Such a state is finer than float32 passes can follow
 
@@ -104,6 +106,7 @@ class Gradients(NamedTuple):
     lam: Tensor | float
     mu: Tensor | float
     in_costs: tuple[Any, ...]  # one that is not needed may be None
+    in_mass: Tensor | float = 0.0
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -125,8 +128,13 @@ def weights_match(a: Tensor | None, b: Tensor | None, sizes: Shape, *batches: Sh
     return is_sized and 0 not in whole and all(size in (1, full) for size, full in pairs)
 
 
-def as_tensors(costs: dict[str, Any], a: Any, b: Any) -> tuple[list[Any], torch.dtype]:
-    """The costs or points and the weights, in float32 or float64; and the dtype of the results."""
+def as_tensors(
+    costs: dict[str, Any], a: Any, b: Any, leading: str | tuple[str, ...] = ""
+) -> tuple[list[Any], torch.dtype]:
+    """The costs or points and the weights, in float32 or float64; and the dtype of the results.
+
+    That is the dtype of those costs whose names begin with `leading`.
+    """
     given = costs | {"a": a, "b": b}
     tensors = {name: value for name, value in given.items() if isinstance(value, Tensor)}
     device = next(iter(tensors.values())).device
@@ -139,7 +147,8 @@ def as_tensors(costs: dict[str, Any], a: Any, b: Any) -> tuple[list[Any], torch.
         if tensor.is_complex() or tensor.layout != torch.strided:
             raise InputError(f"{name} must be a dense tensor of real numbers.")
     floats = {name: tensor.dtype for name, tensor in tensors.items() if tensor.is_floating_point()}
-    dtypes = [floats[name] for name in costs if name in floats] or list(floats.values())
+    dtypes = [floats[name] for name in costs if name in floats and name.startswith(leading)]
+    dtypes = dtypes or list(floats.values())
     dtype = torch.promote_types(dtypes[0], dtypes[-1]) if dtypes else torch.get_default_dtype()
     working = torch.promote_types(dtype, torch.float32)
 

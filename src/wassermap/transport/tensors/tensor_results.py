@@ -9,28 +9,38 @@ from torch import Tensor
 from wassermap.errors import InputError
 from wassermap.transport.costs.clouds import HELD_UP_TO
 from wassermap.transport.earlier_results import starts_from
-from wassermap.transport.problem.solver_options import Settings, checked_options
+from wassermap.transport.problem.solver_options import (
+    TOL_FOR_DIFFERENCES,
+    Settings,
+    checked_options,
+)
 from wassermap.transport.result import Origin, Plans, Transport
-from wassermap.transport.tensors import exact_arcs, on_cpu, on_device, operators
+from wassermap.transport.tensors import exact_arcs, on_cpu, operators
+from wassermap.transport.tensors.relaxed_terms import tensor_terms
 from wassermap.transport.tensors.tensor_inputs import Outputs, Problem, as_clouds, as_tensors
+from wassermap.transport.tensors.unit_weights import both_weights
 
 MOST_PLAN_ENTRIES = 2**30
-_TOL_FOR_DIFFERENCES = 1e-9  # `gradcheck` divides the results' errors by 1e-6
 
 
 def solved(
-    costs: dict[str, Any], a: Any, b: Any, metric: str, settings: Settings
-) -> tuple[Problem, Outputs, torch.dtype]:
+    costs: dict[str, Any], a: Any, b: Any, metric: str, settings: Settings,
+    terms: Tensor | None = None,
+) -> tuple[Problem, Outputs, torch.dtype]:  # fmt: skip
     """The outputs in working precision, and the dtype that the user expects."""
     (*sides, a, b), dtype = as_tensors(costs, a, b)
-    reg, tol, max_iter, n_jobs, init, _ = settings
+    reg, tol, max_iter, n_jobs, init, _, unbalanced, mass = settings
+    terms = tensor_terms(unbalanced, mass) if terms is None else terms
     is_double = sides[0].dtype == torch.float64
-    needs_gradient = any(own is not None and own.requires_grad for own in (*sides, a, b))
-    tol = _TOL_FOR_DIFFERENCES if tol is None and is_double and needs_gradient else tol
+    needs_gradient = any(own is not None and own.requires_grad for own in (*sides, a, b, terms))
+    tol = TOL_FOR_DIFFERENCES if tol is None and is_double and needs_gradient else tol
     options = checked_options(reg, tol, max_iter, n_jobs, is_double)
     first, second = as_clouds(*sides) if len(sides) == 2 else (sides[0], None)
-    problem = Problem(first, second, a, b, metric, *options)
-    if init is not None and first.ndim > 1 and not (problem.reg and on_device.serves(first.device)):
+    problem = Problem(first, second, a, b, metric, *options, terms)
+    if terms is not None and min(own.ndim for own in (first, second) if own is not None) > 1:
+        a, b = both_weights(a, b, *problem.shape)
+        problem = problem._replace(a=a, b=b)
+    if init is not None and first.ndim > 1 and operators.solver_for(problem) is on_cpu:
         problem = problem._replace(start=torch.from_numpy(starts_from(init, problem.shape)))
     return problem, Outputs(*operators.solve(*problem)), dtype
 

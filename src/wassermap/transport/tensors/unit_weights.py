@@ -1,5 +1,7 @@
 """Weights brought to unit mass on their device, without waiting for it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -39,3 +41,13 @@ def unit_weights(problem: Problem) -> list[Tensor]:
     """The `shares` of a and b, with a row for each item."""
     sides = zip((problem.a, problem.b), problem.shape, strict=True)
     return [problem.flat(shares(*side, problem.first), 1).contiguous() for side in sides]
+
+
+def both_weights(a: Tensor | None, b: Tensor | None, n: int, m: int) -> tuple[Any, Any]:
+    """If one side is given, the other too: uniform, with the same mass."""
+    given = b if a is None else a
+    if given is None or not given.ndim or (a is not None and b is not None):
+        return a, b
+    size = n if a is None else m
+    uniform = (given.sum(-1, keepdim=True) / size).expand(*given.shape[:-1], size)
+    return (uniform, b) if a is None else (a, uniform)

@@ -73,6 +73,8 @@ def solve_listed(
 ) -> Optimum:  # fmt: skip
     if task.rules and task.is_partial:
         weights = spare_bins.spare_weights(constraint, task.rules)
+        for rough in start.f, start.g:  # the spare arcs' costs differ from the others by that
+            spread += np.abs(rough[np.isfinite(rough)]).max(initial=0)
         start = spare_bins.spare_start(start, constraint, task.rules)
         task = task._replace(rounding=task.rounding * weights.a.sum())
         found = solve_large(spare_bins.spare_candidates(arcs), weights, start, spread, task)

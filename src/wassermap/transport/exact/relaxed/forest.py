@@ -8,6 +8,7 @@ Each round lowers the objective, and the last is a scan of all costs that finds 
 
 import copy
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -145,7 +146,7 @@ def _join_trees(arcs: Arcs, basis: Basis) -> int:
 
 
 @inlined
-def _top_of(tops: Ints, node: int) -> int:
+def _top_of(tops: Ints, node: Any) -> int:
     while tops[node] != node:
         tops[node] = tops[tops[node]]
         node = np.int64(tops[node])
@@ -200,7 +201,7 @@ def settle(
                 count += 1
             else:
                 basis.flow[node] = max(own + length * wanted[node], 0) / (1 + length)
-        visits += 16 * size
+        visits += 16 * int(size)
         if visits > VISITS_AT_ONCE:
             poll()
             visits = 0
@@ -216,7 +217,7 @@ def _weigh_tree(
 ) -> tuple[float, float]:  # fmt: skip
     """List its nodes, and their shares of their side. Returns the logs of both sides' masses."""
     size = np.int64(basis.links[SIZE, top])
-    node = top
+    node: Any = top
     row_peak = column_peak = -np.inf
     for at in range(size):
         nodes[at] = node

@@ -62,7 +62,7 @@ def spare_candidates(own: Candidates) -> Candidates:
         found = own.scan(basis._replace(n=n, root=n + m, potential=potential), slack)
         return [spares, *map(renumbered, found)]
 
-    first = Arcs(*map(np.concatenate, zip(renumbered(own.first), spares, strict=True)))
+    first = Arcs._make(map(np.concatenate, zip(renumbered(own.first), spares, strict=True)))
     return Candidates((n + 1, m + 1), scan if own.scan else None, first)
 
 

@@ -24,6 +24,7 @@ def suit(problem: Problem) -> bool:
     matrix = problem.first
     if (
         not matrix.is_cpu
+        or problem.terms is not None
         or problem.second is not None
         or matrix.ndim != 2
         or min(matrix.shape) < _LEAST_SIDE
