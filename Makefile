@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-# Where a CPU build of this version is at hand, pip takes it instead of gigabytes of CUDA.
-TORCH = torch==2.13.0
 TWO_WORKERS = --numprocesses 2 --dist loadfile
 # Idle BLAS and OpenMP threads must sleep, or they spin on the other worker's core.
 SHARING = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive
@@ -23,12 +21,11 @@ test-wheel:
 	PYTHON=$(PYTHON) .ci/check-wheel
 
 # The tests, on the lowest versions that pyproject.toml allows.
-# The estimator checks of scikit-learn 1.6 cannot be imported without SCIPY_ARRAY_API.
 test-lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	$(PYTHON) .ci/lowest.py > build/lowest/constraints.txt
-	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]" $(TORCH)
-	SCIPY_ARRAY_API=1 NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels \
+	build/lowest/bin/pip install --quiet -c build/lowest/constraints.txt -e ".[test]"
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels \
 		$(SHARING) build/lowest/bin/pytest $(TWO_WORKERS)
 
 # On a machine with CUDA: the tensors' tests on the GPU, and then its times beside the peers.
@@ -47,5 +44,5 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 $(VENV)/installed-test: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[test]" $(TORCH)
+	$(BIN)/pip install --quiet --editable ".[test]"
 	touch $@

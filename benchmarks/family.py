@@ -47,7 +47,9 @@ def _least_time(set_up, is_good, limit):
         if (middle := int((few * enough) ** 0.5)) <= few or best > 4 * limit:
             break
         is_enough, seconds = attempt(middle)
-        few, enough, best = (few, middle, min(seconds, best)) if is_enough else (middle, enough, best)
+        few, enough, best = (
+            (few, middle, min(seconds, best)) if is_enough else (middle, enough, best)
+        )
     return best
 
 
@@ -115,8 +117,12 @@ def partial_mass(data):
             mass = share * a.sum()
             rivals = peers.entropic_partial(*problem, reg, mass)
             _relaxed_case(table, (n, reg, share), problem, rivals, reg=reg, mass=mass)
-            plan, seconds = ours(lambda problem=problem, mass=mass: wm.solve(*problem, mass=mass).plan)
-            theirs, peer = timed(partial(ot.partial.partial_wasserstein, a, b, cost, mass, numItermax=10**9))
+            plan, seconds = ours(
+                lambda problem=problem, mass=mass: wm.solve(*problem, mass=mass).plan
+            )
+            theirs, peer = timed(
+                partial(ot.partial.partial_wasserstein, a, b, cost, mass, numItermax=10**9)
+            )
             assert abs(np.vdot(plan - theirs, cost)) < 1e-10
             table.add((n, 0, share), seconds, (peer, "POT"))
     table.close()
@@ -127,13 +133,14 @@ def _divergences(H, reg, candidate):
     candidate = np.maximum(candidate.reshape(H.shape[1:]), 0) / candidate.sum()
     options = {"ndim": H.ndim - 1, "spacing": 1 / (H.shape[1] - 1), "reg": reg, "tol": 1e-8}
     between, own, theirs = (
-        np.mean(wm.solve_grid(*pair, **options).objective) for pair in ((candidate, H), (candidate, candidate), (H, H))
+        np.mean(wm.solve_grid(*pair, **options).objective)
+        for pair in ((candidate, H), (candidate, candidate), (H, H))
     )
     return 2 * between - own - theirs
 
 
 def histograms(data):
-    """Barycentres on a side of one. Plain: to an L1 distance of 1e-4. Debiased: to our objective."""
+    """On a side of one. Plain barycentres to an L1 distance of 1e-4, debiased to our objective."""
     rng = np.random.default_rng(SEED)
     table = Table("input", "reg", "debiased")
     sets = {
@@ -151,7 +158,11 @@ def histograms(data):
                 goal = (1 + ERROR) * _divergences(H, reg, found)
 
                 def is_good(own, H=H, reg=reg, goal=goal):
-                    return np.isfinite(own).all() and own.sum() > 0 and _divergences(H, reg, own) <= goal
+                    return (
+                        np.isfinite(own).all()
+                        and own.sum() > 0
+                        and _divergences(H, reg, own) <= goal
+                    )
             else:
                 is_good = _near(solve(tol=1e-10))
                 assert is_good(found)
@@ -175,7 +186,9 @@ def free_support(data):
         solve = partial(ot.lp.free_support_barycenter, given, even, given[0])
         rivals = [("POT", lambda steps, solve=solve: partial(solve, numItermax=steps))]
         goal = 1.001 * objective(found)
-        peer = fastest(rivals, lambda own, goal=goal, objective=objective: objective(own) <= goal, seconds)
+        peer = fastest(
+            rivals, lambda own, goal=goal, objective=objective: objective(own) <= goal, seconds
+        )
         table.add([f"{count} x {n:,} in {dims}-D"], seconds, peer)
     table.close()
 
@@ -201,14 +214,24 @@ def sliced(data):
         a, b = rng.dirichlet(np.ones(n), 2) if kind == "weighted" else (None, None)
         if kind == "gradient":
             found, seconds = ours(partial(_with_gradient, wm.sliced_wasserstein, x, y, directions))
-            rivals = [("POT torch", partial(_with_gradient, ot.sliced_wasserstein_distance, x, y, directions.T))]
+            rivals = [
+                (
+                    "POT torch",
+                    partial(_with_gradient, ot.sliced_wasserstein_distance, x, y, directions.T),
+                )
+            ]
         else:
-            found, seconds = ours(partial(wm.sliced_wasserstein, x, y, a, b, projections=directions))
+            found, seconds = ours(
+                partial(wm.sliced_wasserstein, x, y, a, b, projections=directions)
+            )
             rivals = peers.sliced(x, y, a, b, directions)
         times = []
         for name, call in rivals:
             theirs, peer = timed(call)
-            assert np.abs(np.asarray(theirs) - np.asarray(found)).sum() < 0.02 * np.abs(np.asarray(found)).sum()
+            assert (
+                np.abs(np.asarray(theirs) - np.asarray(found)).sum()
+                < 0.02 * np.abs(np.asarray(found)).sum()
+            )
             times.append((peer, name))
         table.add((f"{n:,} in {dims}-D", kind), seconds, min(times))
     table.close()
@@ -224,7 +247,9 @@ def gromov(data):
             for seed in range(SEED, SEED + draws):
                 problem = GROMOV[kind](np.random.default_rng(seed), n)
                 found, seconds = ours(partial(wm.solve_gromov, *problem))
-                theirs, peer = timed(partial(ot.solve_gromov, *problem, symmetric=True), 3 if n < 200 else 1)
+                theirs, peer = timed(
+                    partial(ot.solve_gromov, *problem, symmetric=True), 3 if n < 200 else 1
+                )
                 runs.append((seconds, peer, found.cost / theirs.value))
             seconds, peer, ratio = map(statistics.geometric_mean, zip(*runs, strict=True))
             ratios.append(ratio)
@@ -237,7 +262,9 @@ def _judged(problem, reg, plan):
     """How far one more step would move a plan, and its objective above the least entropy's term."""
     first, second, *costs = problem
     alpha, linear = (0.5, costs[0] / 2) if costs else (1, 0)
-    half = alpha * (first**2 @ plan.sum(1)[:, None] + second**2 @ plan.sum(0) - 2 * first @ plan @ second)
+    half = alpha * (
+        first**2 @ plan.sum(1)[:, None] + second**2 @ plan.sum(0) - 2 * first @ plan @ second
+    )
     moved = np.abs(wm.solve(2 * half + linear, reg=reg, tol=1e-8).plan - plan).sum()
     return moved, np.vdot(half + linear, plan) + reg * xlogy(plan, plan * plan.size).sum()
 
@@ -255,7 +282,9 @@ def entropic_gromov(data):
             values = []
 
             def is_good(plan, problem=problem, reg=reg, values=values):
-                if not (np.isfinite(plan).all() and (own := _judged(problem, reg, plan))[0] <= ERROR):
+                if not (
+                    np.isfinite(plan).all() and (own := _judged(problem, reg, plan))[0] <= ERROR
+                ):
                     return False
                 values.append(own[1])
                 return True

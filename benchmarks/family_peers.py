@@ -1,4 +1,4 @@
-"""Peers for the wider family. Each takes a number of steps, and sets up a call without timing it."""
+"""Peers for the wider family. Each takes a number of steps, and sets up a call, untimed."""
 
 from functools import partial
 
@@ -79,11 +79,15 @@ def barycenters(H, reg, is_debiased):
     """H is histograms on a line, or images, of side one."""
     axes = [np.linspace(0, 1, size) for size in H.shape[1:]]
     cost = np.square(axes[0][:, None] - axes[0])
-    name = ("convolutional_barycenter2d" if H.ndim == 3 else "barycenter") + "_debiased" * is_debiased
+    name = (
+        "convolutional_barycenter2d" if H.ndim == 3 else "barycenter"
+    ) + "_debiased" * is_debiased
 
     def pot(method, steps):
         given = (H, reg) if H.ndim == 3 else (H.T, cost, reg)
-        return partial(getattr(ot.bregman, name), *given, method=method, numItermax=steps, stopThr=0)
+        return partial(
+            getattr(ot.bregman, name), *given, method=method, numItermax=steps, stopThr=0
+        )
 
     def ott(is_log, steps):
         def solve(H):
@@ -122,7 +126,11 @@ def entropic_gromov(problem, reg, tol):
 
     def pot(dtype, steps):
         first, second, *costs = (own.astype(dtype) for own in problem)
-        solve = ot.gromov.entropic_fused_gromov_wasserstein if costs else ot.gromov.entropic_gromov_wasserstein
+        solve = (
+            ot.gromov.entropic_fused_gromov_wasserstein
+            if costs
+            else ot.gromov.entropic_gromov_wasserstein
+        )
         inner = {"warmstart": True, "stopThr": tol / 4 / len(first) ** 0.5, "symmetric": True}
         return partial(solve, *costs, first, second, epsilon=reg, max_iter=steps, tol=0, **inner)
 

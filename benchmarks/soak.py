@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 import ot
+import soak_gromov
 from scipy import sparse
 from scipy.special import logsumexp, xlogy
 from soak_problems import draw
@@ -195,6 +196,8 @@ def _outcome(options, seed):
     signal.signal(signal.SIGALRM, _hang)
     signal.alarm(PATIENCE)
     try:
+        if options.gromov:
+            return seed, soak_gromov.check(seed), False, None
         return seed, *check(seed, convert, options.structured, options.relaxed), None
     except Exception as error:
         return seed, 0.0, False, f"{type(error).__name__}: {error}"
@@ -203,6 +206,8 @@ def _outcome(options, seed):
 
 
 def _described(seed, given):
+    if given.gromov:
+        return f"seed {seed}"
     problem = draw(seed, given.structured)
     spread = np.ptp(problem.cost[np.isfinite(problem.cost)]) or 1
     shape = " x ".join(map(str, problem.cost.shape))
@@ -218,6 +223,7 @@ def main():
     parser.add_argument("--device", action="store_true", help="use the plain solver for devices")
     parser.add_argument("--structured", action="store_true", help="trees, grids and sparse costs")
     parser.add_argument("--relaxed", action="store_true", help="unbalanced and partial")
+    parser.add_argument("--gromov", action="store_true", help="Gromov problems instead")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     for seed in range(200):  # compiles, so that the times below are of solving alone

@@ -38,7 +38,7 @@ UNEXPORTED = [
     "wassermap.library.search.lot_classifier:LotClassifier",
 ]
 BUILT_BY_US = ("Backtest", "Comparison", "Finding", "Library", "LotClassifier", "MapQuality")
-BUILT_BY_US += ("Changes", "ReadOptions", "Samples", "Search", "Transport")
+BUILT_BY_US += ("Barycenter", "Changes", "ReadOptions", "Samples", "Search", "Transport")
 
 
 def documented() -> dict[str, Any]:

@@ -23,10 +23,10 @@ ORDER = {
     "samples options guard",
     "maps": "saved scanpy_maps baselines wmap wtsne tsne estimator wmm_file fitted quality "
     "datasets layout graph neighbours metrics pca method checks",
-    "transport": "pairwise front_doors tensors earlier_results gradients dispatch exact "
-    "quantiles entropic problem costs result arguments",
-    "transport.tensors": "tensor_results line_autograd operators on_device on_cpu exact_arcs "
-    "device unit_weights point_distances tensor_inputs",
+    "transport": "pairwise barycenters gromov sliced front_doors tensors earlier_results gradients "
+    "dispatch exact quantiles entropic momentum problem costs result arguments",
+    "transport.tensors": "tensor_results sliced_autograd line_autograd fixed_points operators "
+    "on_device on_cpu relaxed_terms exact_arcs device unit_weights point_distances tensor_inputs",
 }
 
 

@@ -34,13 +34,13 @@ def _true_widths() -> Any:
     return pd.option_context("display.unicode.east_asian_width", True)
 
 
-def aligned(table: "pd.DataFrame", *, index: bool = False) -> str:
+def aligned(table: pd.DataFrame, *, index: bool = False) -> str:
     """The table as text, in which Chinese characters keep the columns straight."""
     with _true_widths():
         return table.to_string(index=index)
 
 
-def card(title: str, lines: Iterable[str] = (), table: "pd.DataFrame | None" = None) -> str:
+def card(title: str, lines: Iterable[str] = (), table: pd.DataFrame | None = None) -> str:
     """HTML of a title, a table and sentences. It sets no colours, so it suits every theme."""
     lines = list(lines)
     if len(lines) > _MOST_LINES:
@@ -53,7 +53,7 @@ def card(title: str, lines: Iterable[str] = (), table: "pd.DataFrame | None" = N
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _table(table: "pd.DataFrame") -> str:
+def _table(table: pd.DataFrame) -> str:
     html = table.to_html(
         index=table.index.name is not None,
         index_names=False,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from wassermap.spectra.preprocessing.recipe import Recipe
 
 Command = Callable[..., None]
-Preprocessing: TypeAlias = "Recipe | None"
+type Preprocessing = Recipe | None
 FLAG = " "  # what --help shows as the value of an option that takes none
 WASSERSTEIN = "Wasserstein distance"
 

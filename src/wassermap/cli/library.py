@@ -165,18 +165,18 @@ def info(file: Path = flags.LIBRARY) -> None:
 
 
 @contextmanager
-def _editing(file: Path, refit: bool) -> Iterator["wm.Library"]:
+def _editing(file: Path, refit: bool) -> Iterator[wm.Library]:
     with wm.Library.edit(file) as lots:
         yield lots
         if refit:
             lots.refit(verbose=sys.stderr.isatty())
 
 
-def _describe(lots: "wm.Library") -> None:
+def _describe(lots: wm.Library) -> None:
     echo("\n".join([*lots.summary(), "", str(lots.backtest)]))
 
 
-def _report_change(lots: "wm.Library", file: Path, was_refitted: bool) -> None:
+def _report_change(lots: wm.Library, file: Path, was_refitted: bool) -> None:
     if was_refitted:
         _describe(lots)
     say(f"{file} now holds {len(lots):,} lots.")

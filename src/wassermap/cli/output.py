@@ -45,7 +45,7 @@ def check_paths(
         check_ending(path, endings)
 
 
-def deliver(table: "pd.DataFrame", path: Path | None, *other_outputs: Path | None) -> None:
+def deliver(table: pd.DataFrame, path: Path | None, *other_outputs: Path | None) -> None:
     """Write a table to its file, or else to standard output.
 
     A terminal is spared the table when the user asked for something else to look at.
@@ -74,7 +74,7 @@ def show_map(
         say(f"Wrote {page}. Open it in a web browser.")
 
 
-def show(table: "pd.DataFrame", path: Path | None, readable: Callable[[], str]) -> None:
+def show(table: pd.DataFrame, path: Path | None, readable: Callable[[], str]) -> None:
     """People at a terminal get text to read. Files and pipes get the table."""
     if sys.stdout.isatty():
         typer.echo(readable())

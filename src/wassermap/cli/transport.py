@@ -98,6 +98,6 @@ def _prices(text: str) -> tuple[float, float]:
         first = second = 0
     if not (first > 0 and second > 0):
         raise InputError(
-            f"--unbalanced takes a positive number, or one for each side as in 0.5,inf, not '{text}'."
+            f"--unbalanced takes a positive number, or two as in 0.5,inf, not '{text}'."
         )
     return first, second

@@ -19,7 +19,7 @@ from wassermap.runtime.threads import Workers
 CLASSIFIERS = {"knn": "KNN", "svm": "SVM", "plsda": "PLS-DA"}
 
 
-def make_classifier(name: str) -> "Classifier":
+def make_classifier(name: str) -> Classifier:
     if name not in CLASSIFIERS:
         raise InputError(f"There is no classifier '{name}'. Use one of: {', '.join(CLASSIFIERS)}.")
     return {"knn": KNN, "svm": SVM, "plsda": PLSDA}[name]()

@@ -196,7 +196,7 @@ class _CrossValidation:
     folds: list[tuple[Ints, Ints]]
 
     @classmethod
-    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> "_CrossValidation":
+    def of(cls, rows: Floats, labels: Any, groups: Any, seed: int) -> _CrossValidation:
         classes = class_codes(labels, len(rows), "labels")
         if classes.max() < 1:
             raise InputError("The labels must name at least two classes.")

@@ -63,7 +63,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except PermissionError:
         raise InputError(f"{path}: no permission to read it, or it is open elsewhere.") from None
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:
         raise damaged(path, f"it cannot be read as {kind}: {error}") from error

@@ -33,7 +33,7 @@ class Dropped(tuple[str, ...]):
         self.seen: dict[str, None] = {}
 
     @classmethod
-    def of(cls, names: Sequence[str] | None) -> "Dropped":
+    def of(cls, names: Sequence[str] | None) -> Dropped:
         return names if isinstance(names, Dropped) else cls(as_names(names))
 
     def among(self, names: Iterable[object]) -> set[str]:

@@ -120,7 +120,7 @@ def read_samples(
     *,
     label: str | None = None,
     features: Sequence[str] = (),
-    recipe: "Recipe | None" = None,
+    recipe: Recipe | None = None,
     standardize: bool = False,
     like: Samples | None = None,
     **options: Any,
@@ -182,7 +182,7 @@ def _read_like(file: Path, like: Samples, label: str | None, options: dict[str, 
 
 def _read_as_it_is(
     file: Path, settings: ReadOptions, label: str | None, features: Sequence[str],
-    recipe: "Recipe | None", is_fitted: bool = True,
+    recipe: Recipe | None, is_fitted: bool = True,
 ) -> Samples:  # fmt: skip
     groups_scans = settings.replicates or settings.average or settings.drop_flagged
     if recipe is not None or groups_scans or file.is_dir() or format_of(file) in INSTRUMENTS:

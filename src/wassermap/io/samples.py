@@ -77,7 +77,7 @@ class Samples:
     preparation: Preparation = field(default_factory=Preparation)
 
     @classmethod
-    def from_spectra(cls, spectra: Spectra, source: str) -> "Samples":
+    def from_spectra(cls, spectra: Spectra, source: str) -> Samples:
         """The points of the axis become the features. `source` names them in messages."""
         return cls(
             source=source,
@@ -124,11 +124,11 @@ class Samples:
         n_encoded = sum(map(len, self.preparation.categories.values()))
         return self.features[: len(self.features) - n_encoded]
 
-    def with_notes(self, *notes: str) -> "Samples":
+    def with_notes(self, *notes: str) -> Samples:
         """A copy with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 
-    def followed_by(self, others: "Samples") -> "Samples":
+    def followed_by(self, others: Samples) -> Samples:
         """These samples and then others of the same features. Mere row numbers count on."""
         n = len(self.ids)
         ids = others.ids if others.has_ids else numbered(n + len(others.ids))[n:]
@@ -160,7 +160,7 @@ class Samples:
         grouping = (str(n) for n, column in self.meta.items() if 1 < column.nunique() <= few)
         return self.label or next(grouping, None)
 
-    def with_label(self, name: str | None) -> "Samples":
+    def with_label(self, name: str | None) -> Samples:
         """Name the column of classes. Without a name, a column called "label" or the like."""
         columns = list(self.meta.columns)
         if name is None:
@@ -171,7 +171,7 @@ class Samples:
         label = unused_name("label", columns)
         return replace(self, meta=self.meta.assign(**{label: self.ids}), label=label)
 
-    def standardized(self) -> "Samples":
+    def standardized(self) -> Samples:
         """Every feature with mean 0 and standard deviation 1. A constant one becomes 0.
 
         Sparse rows are only scaled, which gives the same Euclidean distances.
@@ -190,7 +190,7 @@ class Samples:
         standard = self.rescaled(np.where(varies, centre, values[0]), np.where(varies, spread, 1))
         return standard.with_notes("Standardised every feature.")
 
-    def rescaled(self, centre: np.ndarray | None, spread: np.ndarray) -> "Samples":
+    def rescaled(self, centre: np.ndarray | None, spread: np.ndarray) -> Samples:
         """Every feature less its `centre`, over its `spread`."""
         values = self.values if centre is None else self.dense_values()
         values = values.astype(np.result_type(values.dtype, np.float32))

@@ -31,7 +31,7 @@ class Settings:
     replicates: str | None
     dropped: list[str]  # names and patterns of the columns that later sheets must not bring in
 
-    def checked(self, lots: Lots) -> "Settings":
+    def checked(self, lots: Lots) -> Settings:
         """With columns spelled as the metadata spell them."""
         columns = list(lots.spectra.meta.columns)
 
@@ -86,7 +86,7 @@ class Placed:
     chemistry: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit, features: np.ndarray, measured: np.ndarray) -> "Placed":
+    def of(cls, fit: Fit, features: np.ndarray, measured: np.ndarray) -> Placed:
         chemistry = measured if fit.model is None else fit.model.complete(features, measured)
         return cls(fit.space.transform(features, chemistry), chemistry)
 

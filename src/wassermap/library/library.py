@@ -59,7 +59,7 @@ class Library:
         drop: Sequence[str] = (),
         drop_flagged: bool = False,
         verbose: bool = False,
-    ) -> "Library":
+    ) -> Library:
         """Average each lot's scans, test the spaces on held-out lots, and fit the best.
 
         Parameters
@@ -90,7 +90,7 @@ class Library:
         return cls(fit_library(lots, asked.checked(lots), recipe or Recipe(), verbose))
 
     @classmethod
-    def load(cls, path: StrPath) -> "Library":
+    def load(cls, path: StrPath) -> Library:
         """Read a file that `save` or `wassermap library build` wrote."""
         return cls(wml_file.read(Path(path).expanduser()))
 
@@ -110,7 +110,7 @@ class Library:
 
     @classmethod
     @contextmanager
-    def edit(cls, path: StrPath) -> Iterator["Library"]:
+    def edit(cls, path: StrPath) -> Iterator[Library]:
         """Load a library and save it at the end of the block, while other writers wait."""
         path = Path(path).expanduser()
         wml_file.check_source(path)
@@ -302,7 +302,7 @@ class Library:
         _warn([f for f in search.findings if f.blend is None or f.blend.verdict != CLOSE])
         return search.blends()
 
-    def classifier(self, *, method: str = "svm") -> "LotClassifier":
+    def classifier(self, *, method: str = "svm") -> LotClassifier:
         """A classifier of the label ("knn", "svm" or "plsda") with its cross-validated record."""
         from wassermap.library.search.lot_classifier import LotClassifier
 

@@ -37,7 +37,7 @@ class Lots:
     repeat_lots: np.ndarray
 
     @classmethod
-    def of(cls, scans: Spectra, *, drop_flagged: bool = False) -> "Lots":
+    def of(cls, scans: Spectra, *, drop_flagged: bool = False) -> Lots:
         """Average the scans that share an ID."""
         check_kind(scans, Spectra, "read_spectra")
         groups = groups_of(scans.ids)
@@ -70,7 +70,7 @@ class Lots:
         ]
         return np.array(list(dict.fromkeys(rows)), dtype=int)
 
-    def take(self, rows: np.ndarray) -> "Lots":
+    def take(self, rows: np.ndarray) -> Lots:
         new_row = np.full(len(self), -1)
         new_row[rows] = np.arange(len(rows))
         hash_lots = new_row[self.hash_lots]
@@ -84,7 +84,7 @@ class Lots:
             repeat_lots[repeat_lots >= 0],
         )
 
-    def joined(self, new: "Lots", table: pd.DataFrame) -> "Lots":
+    def joined(self, new: Lots, table: pd.DataFrame) -> Lots:
         """These lots and then the new ones, on this axis and with the metadata of `table`."""
         own = self.spectra
         if len({own.quantity, new.spectra.quantity} - {None}) > 1:
@@ -111,7 +111,7 @@ class Lots:
         """The metadata, indexed by the IDs."""
         return self.spectra.meta.set_axis(self.spectra.ids)
 
-    def with_table(self, table: pd.DataFrame) -> "Lots":
+    def with_table(self, table: pd.DataFrame) -> Lots:
         return replace(self, spectra=self.spectra.replace(meta=table.loc[self.spectra.ids]))
 
     def repeated_scans(self) -> Spectra | None:
@@ -120,7 +120,7 @@ class Lots:
         ids = self.spectra.ids[self.repeat_lots]
         return self.spectra.replace(values=self.repeats, ids=ids, meta=None)
 
-    def sharing_a_scan(self, other: "Lots", row: int) -> np.ndarray:
+    def sharing_a_scan(self, other: Lots, row: int) -> np.ndarray:
         """The rows of the lots that hold a scan of the other's lot."""
         own = other.hashes[other.hash_lots == row]
         return self.hash_lots[np.isin(self.hashes, own, kind="sort")]  # NumPy 2.0 would overflow

@@ -69,7 +69,7 @@ def write_example(folder: Path) -> Path:
     for name, spectra in ("scans", scans), ("new-scans", new):
         points = [f"{point:g}" for point in spectra.axis]
         for row, (lot, values) in enumerate(zip(spectra.ids, spectra.values, strict=True)):
-            lines = map("{},{:.6f}\n".format, points, values.tolist())
+            lines = map("{},{:.6f}\n".format, points, values.tolist(), strict=True)
             path = f"{name}/{lot}_{row % 3 + 1}.csv"
             files[path] = "wavenumber (cm-1),absorbance\n" + "".join(lines)
     write_examples(folder, files)

@@ -30,7 +30,7 @@ def write_map_page(
     path: StrPath,
     samples: Samples | pd.DataFrame | ArrayLike | None,
     embedding: ArrayLike,
-    quality: "MapQuality | None" = None,
+    quality: MapQuality | None = None,
     *,
     method: str = "",
     features: bool = True,
@@ -92,7 +92,7 @@ def _described(columns: Any, n: int, source: str) -> Samples:
     )
 
 
-def _scores(quality: "MapQuality", label: str | None) -> list[_Score]:
+def _scores(quality: MapQuality, label: str | None) -> list[_Score]:
     scores = [
         _Score(
             "Trustworthiness",
@@ -125,9 +125,7 @@ def _scores(quality: "MapQuality", label: str | None) -> list[_Score]:
     return [score for score in scores if np.isfinite(score.value)]
 
 
-def _page_data(
-    samples: Samples, points: np.ndarray, quality: "MapQuality | None"
-) -> dict[str, Any]:
+def _page_data(samples: Samples, points: np.ndarray, quality: MapQuality | None) -> dict[str, Any]:
     columns = [
         _column(str(name), values, is_label=name == samples.label)
         for name, values in samples.meta.items()

@@ -74,5 +74,5 @@ def _most_telling(values: Any, points: Floats, count: int) -> Ints:
         mean, square = (sizes @ moment / len(some) for moment in (means, squares))
         variance = np.maximum(squares - means**2 + square - mean**2, 1e-300)
         ranks[:, at : at + 2048] = -np.abs(means - mean) / np.sqrt(variance)
-    ranks = ranks[sizes >= min(5, sizes.max())].argsort().argsort()
+    ranks = ranks[sizes >= min(5, int(sizes.max()))].argsort().argsort()
     return np.sort(np.argsort(ranks.min(axis=0), kind="stable")[:count])

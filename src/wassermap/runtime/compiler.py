@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.extending import overload, overload_method
 
 from wassermap.runtime.kernel_cache import KernelCache
-
-Kind = TypeVar("Kind", bound=type)
 
 _OPTIONS: Any = {
     "nogil": True,
@@ -55,7 +53,7 @@ def compiled_form(function: Callable[..., Any], kind: type | None = None) -> Cal
     return lambda body: declare(lambda *types: body if suits(*types) else None)
 
 
-def compiled_methods(kind: Kind) -> Kind:
+def compiled_methods[Kind: type](kind: Kind) -> Kind:
     """Let kernels call a named tuple's public methods, which must allocate nothing."""
 
     def declare(name: str, method: Callable[..., Any]) -> None:

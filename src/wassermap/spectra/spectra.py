@@ -108,7 +108,7 @@ class Spectra:
         id_column: str | None = None,
         unit: str | None = None,
         quantity: str | None = None,
-    ) -> "Spectra":
+    ) -> Spectra:
         """One spectrum a row. Columns named by numbers are the axis; the rest is metadata."""
         if names_axis(str(frame.index.name)):
             unit = unit or unit_in(str(frame.index.name))
@@ -149,7 +149,7 @@ class Spectra:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Iterator["Spectra"]:
+    def __iter__(self) -> Iterator[Spectra]:
         return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -169,7 +169,7 @@ class Spectra:
         quantity = f", {self.quantity}" if self.quantity else ""
         return f"{size}, {span(self.axis, self.unit)}{quantity}"
 
-    def __getitem__(self, key: Any) -> "Spectra":
+    def __getitem__(self, key: Any) -> Spectra:
         """Select spectra by position, slice, mask, ID or list of IDs."""
         if isinstance(key, tuple):  # scikit-learn's splitters index with [rows, ...]
             if key[1:] not in ((...,), (slice(None),)):
@@ -195,27 +195,27 @@ class Spectra:
         known = list(pd.unique(self.ids))
         return np.flatnonzero(self.ids == known[find_name(name, known, "ID", "Spectra")])
 
-    def replace(self, **changes: Any) -> "Spectra":
+    def replace(self, **changes: Any) -> Spectra:
         """A copy with other attributes. New values lose the spread of the old ones."""
         state = {name.lstrip("_"): value for name, value in vars(self).items()}
         if "values" in changes:
             state["spread"] = None
         return Spectra(**(state | changes))
 
-    def with_notes(self, *notes: str) -> "Spectra":
+    def with_notes(self, *notes: str) -> Spectra:
         """A copy with more notes."""
         noted = copy(self)
         vars(noted)["notes"] = (*self.notes, *notes)
         return noted
 
-    def in_unit(self, unit: str | None) -> "Spectra":
+    def in_unit(self, unit: str | None) -> Spectra:
         """The same values over an axis in nm, um or cm-1."""
         unit = unit and (unit_in(unit) or unit)
         if unit == self.unit:
             return self
         return self.replace(axis=convert_axis(self.axis, self.unit, unit), unit=unit)
 
-    def at(self, axis: ArrayLike, unit: str | None = None) -> "Spectra":
+    def at(self, axis: ArrayLike, unit: str | None = None) -> Spectra:
         """The spectra resampled at the given points, which the present axis must cover."""
         points = np.sort(_own(axis, "axis"))
         own = self.in_unit(unit) if unit and self.unit else self
@@ -230,12 +230,12 @@ class Spectra:
             )
         return own.replace(values=frozen(interpolate(own.values, own.axis, points)), axis=points)
 
-    def join(self, sheet: pd.DataFrame, *, id_column: str | None = None) -> "Spectra":
+    def join(self, sheet: pd.DataFrame, *, id_column: str | None = None) -> Spectra:
         """Add a sheet's columns to the metadata, by ID. See `unmatched` for what did not match."""
         meta, unmatched = join_metadata(self.ids, self.meta, sheet, id_column)
         return self.replace(meta=meta, unmatched=unmatched).with_notes(*unmatched.notes())
 
-    def group(self, pattern: str) -> "Spectra":
+    def group(self, pattern: str) -> Spectra:
         """Give the scans of a lot one ID: with `{id}_*`, L001_1 and L001_2 become L001."""
         meta = self.meta
         if "file" not in meta:
@@ -246,7 +246,7 @@ class Spectra:
         """How far each scan is from those with its ID, in multiples of the usual distance."""
         return replicates.disagreement(self.values, self.ids)
 
-    def average(self, *, drop_flagged: bool = False) -> "Spectra":
+    def average(self, *, drop_flagged: bool = False) -> Spectra:
         """One spectrum for each ID, with `spread`, and "scans" and "flagged scans" in `meta`.
 
         A scan is flagged when its `disagreement` is above 5. With `drop_flagged` it is left

@@ -41,7 +41,7 @@ def real_array(value: Any, name: str) -> Floats:
             return array
         if array.dtype.kind != "c":
             return array.astype(np.float64)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise InputError(f"{name} must be a dense array of real numbers, with rows of equal length.")
 

@@ -32,6 +32,10 @@ from wassermap.transport.problem.solver_options import UNLIMITED, Options
 from wassermap.transport.result import Plans
 from wassermap.wording import listing
 
+_TOO_FINE = (
+    "Float64 cannot resolve so small a reg beside these costs: raise reg or tol, or use reg=0."
+)
+
 
 class SolvedBatch(NamedTuple):
     batch: Batch
@@ -62,9 +66,8 @@ def solve_batch(
     if np.count_nonzero(converged) < len(converged):
         t = int(np.argmin(converged))
         state = f"{in_item(batch.shape, t)} with a marginal error of {solutions.error[t]:.2g}"
-        if not options.reg and options.budget == UNLIMITED:
-            raise ConvergenceError(f"The solver stalled{state}: rho is too small beside the costs.")
-        report_unconverged(options.budget, options.tol, state)
+        advice = _TOO_FINE if options.reg else "rho is too small beside these costs."
+        report_unconverged(options.budget, options.tol, state, advice)
     if not batch.relaxed:
         _scale_to_mass(solutions, batch.marginals, options.reg)
         return SolvedBatch(batch, solutions, converged, plans, None)
@@ -163,12 +166,9 @@ def _named(noun: str, indices: Ints) -> str:
     return f"{noun}{'s' * (len(indices) > 1)} {listing(indices)}"
 
 
-def report_unconverged(budget: int, tol: float, state: str) -> None:
+def report_unconverged(budget: int, tol: float, state: str, advice: str = _TOO_FINE) -> None:
     if budget == UNLIMITED:
-        raise ConvergenceError(
-            f"The solver stalled{state}, above tol={tol:g}. Float64 cannot resolve so small a reg "
-            "beside these costs: raise reg or tol, or use reg=0."
-        )
+        raise ConvergenceError(f"The solver stalled{state}, above tol={tol:g}. {advice}")
     message = f"Under max_iter={budget}, the solver stopped{state}."
     warnings.warn(message, ConvergenceWarning, stacklevel=5)
 

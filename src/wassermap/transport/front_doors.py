@@ -227,7 +227,7 @@ def _without_column_axis(x: Any, y: Any, a: Any, b: Any) -> tuple[Any, Any, Any,
     def is_column(values: Any) -> bool:
         return values is not None and values.ndim > 1 and values.shape[-1] == 1 < values.shape[-2]
 
-    x, y, a, b = map(shaped, (x, y, a, b), "xyab")
+    x, y, a, b = map(shaped, (x, y, a, b), "xyab", strict=True)
     if not (is_column(x) or is_column(y)) or x is None or y is None:
         return x, y, a, b
     if all(side.ndim > 1 and side.shape[-1] == 1 for side in (x, y)):

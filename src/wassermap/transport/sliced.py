@@ -73,7 +73,7 @@ def _directions(dims: int, count: Any, random_state: Any, given: Any) -> Floats:
     count = as_number("n_projections", count, 1, MOST_PROJECTIONS, whole=True)
     try:
         rng = np.random.default_rng(random_state)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"random_state must be a whole number, a generator or None, not {random_state!r}."
         ) from None

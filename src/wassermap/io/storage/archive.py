@@ -68,7 +68,7 @@ class Format:
             return {name: unpacked(part, self.records, arrays) for name, part in document.items()}
         except PermissionError:
             raise InputError(f"{path}: no permission to read it.") from None
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:  # a damaged archive fails in many ways
             raise InputError(

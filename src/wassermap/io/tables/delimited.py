@@ -38,7 +38,7 @@ def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
     try:
         with path.open(encoding=encoding) as file:
             lines = list(map(str.removesuffix, file, repeat("\n")))
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise InputError(f"{path} cannot be read as {encoding}. {_ENCODING_FIX}") from None
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     return lines, encoding

@@ -45,7 +45,7 @@ class Profile:
     first: int
 
     @classmethod
-    def of(cls, grid: Grid) -> "Profile":
+    def of(cls, grid: Grid) -> Profile:
         sample = [probe(grid, position) for position in evenly_spaced(len(grid), 40)]
         places = [list(compress(count(), map(is_number, row))) for row in sample]
         counts = list(map(len, places))

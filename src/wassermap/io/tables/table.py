@@ -77,11 +77,11 @@ class Table:
         return unit_in(x), quantity_in(y)
 
     @cached_property
-    def head(self) -> "Table":
+    def head(self) -> Table:
         """The first rows, for checks that are made on every column."""
         return self.rows(slice(12))
 
-    def rows(self, part: slice) -> "Table":
+    def rows(self, part: slice) -> Table:
         body = self.body
         return replace(
             self, body=replace(body, lines=body.lines[part], row_numbers=body.row_numbers[part])

@@ -41,7 +41,7 @@ class Backtest:
     notes: list[str]
 
     @classmethod
-    def untested(cls) -> "Backtest":
+    def untested(cls) -> Backtest:
         note = "The ranking is untested: the library has no chemistry and no label to test it on."
         table = pd.DataFrame(columns=["space", "error", "low", "high", "hidden", "chosen"])
         return cls(None, table, None, None, None, {}, None, [note])

@@ -40,7 +40,7 @@ class ChemistryModel:
     sd: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, chemistry: np.ndarray) -> "ChemistryModel":
+    def fit(cls, features: np.ndarray, chemistry: np.ndarray) -> ChemistryModel:
         workers = Workers()
         rows = _informative_rows(np.isfinite(chemistry))
         features = features[rows]

@@ -39,9 +39,7 @@ class PCAModel:
     sd: np.ndarray
 
     @classmethod
-    def fit(
-        cls, components: Projection, sample: np.ndarray, count: int | None = None
-    ) -> "PCAModel":
+    def fit(cls, components: Projection, sample: np.ndarray, count: int | None = None) -> PCAModel:
         """`components` are those of `sample`. Faulty lots would use them up, so are left out."""
         remoteness = ((sample - np.median(sample, axis=0)) ** 2).sum(axis=1)
         if (is_faulty := remoteness > outlier_fence(remoteness)).any():
@@ -76,7 +74,7 @@ class OutlierLimits:
     @classmethod
     def calibrate(
         cls, pca: PCAModel, means: np.ndarray, scans: np.ndarray, usual_scans: float
-    ) -> "OutlierLimits":
+    ) -> OutlierLimits:
         """`means` and `scans` are statistics from models that had not seen those lots."""
         of_means = upper_limit(means)
         of_scans = upper_limit(scans) if len(scans) else of_means
@@ -106,7 +104,7 @@ class DistanceScale:
     @classmethod
     def measure(
         cls, points: np.ndarray, groups: np.ndarray, repeats: np.ndarray, repeat_lots: np.ndarray
-    ) -> "DistanceScale":
+    ) -> DistanceScale:
         sample = subsample(len(points), MOST_FITTED)
         nearest = []
         pairs = []

@@ -23,7 +23,7 @@ class Projection:
         centred = (shapes(features) if self.shape_only else features) - self.centre
         return centred if self.basis is None else centred @ self.basis
 
-    def then(self, matrix: np.ndarray) -> "Projection":
+    def then(self, matrix: np.ndarray) -> Projection:
         return replace(self, basis=matrix if self.basis is None else self.basis @ matrix)
 
 

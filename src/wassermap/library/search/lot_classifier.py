@@ -64,7 +64,7 @@ class LotClassifier:
     _max_distance: float
 
     @classmethod
-    def fit(cls, library: Contents, method: str) -> "LotClassifier":
+    def fit(cls, library: Contents, method: str) -> LotClassifier:
         make_classifier(method)
         all_classes = library.lots.classes(library.settings.label)
         if all_classes is None:

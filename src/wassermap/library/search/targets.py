@@ -25,7 +25,7 @@ class Targets:
     limit_ratios: np.ndarray
 
     @classmethod
-    def of(cls, library: Contents, wanted: Wanted) -> "Targets":
+    def of(cls, library: Contents, wanted: Wanted) -> Targets:
         if isinstance(wanted, Spectra):
             lots = Lots.of(wanted)
             return cls.new(library, lots.with_table(library.settings.admitted(lots.table())))
@@ -36,7 +36,7 @@ class Targets:
         return cls(lots, False, measured, placed, np.zeros((len(rows), 2)))
 
     @classmethod
-    def new(cls, library: Contents, lots: Lots) -> "Targets":
+    def new(cls, library: Contents, lots: Lots) -> Targets:
         features = library.preprocessed(lots.spectra)
         measured = lots.chemistry(library.settings.properties)
         limit_ratios = library.fit.limits.limit_ratios(features, lots.n_scans)

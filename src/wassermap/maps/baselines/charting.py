@@ -31,7 +31,7 @@ class _Chart(NamedTuple):
     noise: float
 
     @classmethod
-    def fit(cls, rows: Floats, weights: Floats, dims: int) -> "_Chart":
+    def fit(cls, rows: Floats, weights: Floats, dims: int) -> _Chart:
         shares = (weights + 1e-12) / (weights + 1e-12).sum()
         gaps = rows - (centre := shares @ rows)
         variances, axes = np.linalg.eigh(gaps.T @ (shares[:, None] * gaps))

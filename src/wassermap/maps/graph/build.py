@@ -50,7 +50,7 @@ class Graph:
     def of_neighbours(
         cls, cells: Cells, cell_squared: Floats, found: Neighbours, method: Method,
         workers: Workers, in_flow: Neighbours | None = None,
-    ) -> "Graph":  # fmt: skip
+    ) -> Graph:  # fmt: skip
         """`in_flow` are W-map's neighbours, under the reduced cost."""
         affinities = joint_affinities(in_flow or found, method.perplexity, workers)
         if method.has_flow:

@@ -25,7 +25,7 @@ def first_equal(points: Points | Links) -> Ints:
     rows = form.matrix if isinstance(form, Sparse) else form.values
     if sparse.issparse(rows):
         values = rows.data
-        spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
+        spans = map(slice, rows.indptr[:-1], rows.indptr[1:], strict=True)
         keys = (rows.indices[at].tobytes() + values[at].tobytes() for at in spans)
     else:
         # A checksum clears most rows at once.

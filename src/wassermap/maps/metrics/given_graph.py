@@ -18,7 +18,7 @@ class GivenGraph:
     scale: float
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "GivenGraph":
+    def of(cls, matrix: Matrix) -> GivenGraph:
         if not matrix.nnz and matrix.shape[0] > 1:
             raise InputError("With metric='precomputed', X is sparse but links no samples.")
         sample = some_rows(matrix).astype(np.float64)

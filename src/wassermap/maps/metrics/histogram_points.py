@@ -40,7 +40,7 @@ class Histograms:
     def size(self) -> int:
         return len(self.proxy)
 
-    def take(self, rows: Ints) -> "Histograms":
+    def take(self, rows: Ints) -> Histograms:
         return replace(self, values=self.values[rows], proxy=self.proxy[rows])
 
     @property
@@ -53,12 +53,12 @@ class Histograms:
         seconds = self.size**2 / 2 * self.seconds_per_pair
         return self.size <= _ALWAYS_FEW or (self.size <= _NEVER_FEW and seconds <= _FEW_SECONDS)
 
-    def squared_table(self, others: "Histograms", workers: Workers) -> Floats:
+    def squared_table(self, others: Histograms, workers: Workers) -> Floats:
         job = Job.between(self.solver, self.values, others.values, is_mirrored=others is self)
         return self._squared(job.matrix(workers.count))
 
     def squared_pairs(
-        self, rows: Ints, others: "Histograms", columns: Ints, workers: Workers
+        self, rows: Ints, others: Histograms, columns: Ints, workers: Workers
     ) -> Floats:
         """From each of `rows` to its row of `columns`. Within one set, no pair is solved twice."""
         first, second = np.repeat(rows, columns.shape[1]), columns.ravel()
@@ -74,7 +74,7 @@ class Histograms:
         known.squared = np.insert(known.squared, at, found)
         return known.squared[np.searchsorted(known.keys, keys)][of_pair].reshape(columns.shape)
 
-    def _solve(self, first: Ints, others: "Histograms", second: Ints, workers: Workers) -> Floats:
+    def _solve(self, first: Ints, others: Histograms, second: Ints, workers: Workers) -> Floats:
         out = np.empty(len(first), np.float32)
 
         def solve(start: int, stop: int) -> None:

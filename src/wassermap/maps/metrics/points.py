@@ -19,7 +19,7 @@ class Dense(NamedTuple):
     def size(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ints) -> "Dense":
+    def take(self, rows: Ints) -> Dense:
         return Dense(self.values.take(rows, axis=0))
 
 
@@ -37,7 +37,7 @@ class Sparse(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, level: Floats) -> "Sparse":
+    def of(cls, matrix: sparse.csr_array, level: Floats) -> Sparse:
         columns = matrix.indices.astype(np.int32)
         starts = matrix.indptr.astype(np.int64)
         return cls(matrix.data, columns, starts, level, matrix.shape[1])
@@ -50,7 +50,7 @@ class Sparse(NamedTuple):
     def matrix(self) -> sparse.csr_array:
         return sparse.csr_array((self.values, self.columns, self.starts), (self.size, self.width))
 
-    def take(self, rows: Ints) -> "Sparse":
+    def take(self, rows: Ints) -> Sparse:
         return Sparse.of(self.matrix[rows], self.level[rows])
 
 
@@ -61,14 +61,14 @@ class Precomputed(NamedTuple):
     rows: Ints
 
     @classmethod
-    def of(cls, table: Floats) -> "Precomputed":
+    def of(cls, table: Floats) -> Precomputed:
         return cls(np.ascontiguousarray(table, np.float32), np.arange(len(table)))
 
     @property
     def size(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Ints) -> "Precomputed":
+    def take(self, rows: Ints) -> Precomputed:
         return Precomputed(self.values, self.rows[rows])
 
 
@@ -87,7 +87,7 @@ class Absolute(NamedTuple):
     def size(self) -> int:
         return len(self.sizes)
 
-    def take(self, rows: Ints) -> "Absolute":
+    def take(self, rows: Ints) -> Absolute:
         return self._replace(rows=self.rows.take(rows), sizes=self.sizes[rows])
 
 
@@ -102,7 +102,7 @@ class Called(NamedTuple):
     def size(self) -> int:
         return self.rows.size
 
-    def take(self, rows: Ints) -> "Called":
+    def take(self, rows: Ints) -> Called:
         return self._replace(rows=self.rows.take(rows))
 
 
@@ -129,7 +129,7 @@ class Discounted(NamedTuple):
     def size(self) -> int:
         return len(self.f)
 
-    def take(self, rows: Ints) -> "Discounted":
+    def take(self, rows: Ints) -> Discounted:
         return Discounted(self.plain.take(rows), self.f[rows])
 
 

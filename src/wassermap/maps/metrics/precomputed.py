@@ -26,7 +26,7 @@ class GivenDistances:
     _HARMLESS_ZEROS = 4  # in a row
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "GivenDistances":
+    def of(cls, matrix: Matrix) -> GivenDistances:
         given = cls(typical_size(some_rows(matrix).astype(np.float64), matrix))
         check_square(matrix, ROUNDING * given.scale)
         given._refuse_half_a_table(matrix)

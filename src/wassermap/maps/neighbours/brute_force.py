@@ -37,7 +37,7 @@ class Neighbours:
         """The squared distance to each query's last neighbour, also where its list is short."""
         return self.squared.max(axis=1, where=self.squared < np.inf, initial=0)
 
-    def first(self, k: int) -> "Neighbours":
+    def first(self, k: int) -> Neighbours:
         """Each query's k nearest, or all that it has."""
         fewer = Neighbours(0, 0)
         fewer.entries = self.entries[:, -k:].copy()

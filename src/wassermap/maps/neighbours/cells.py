@@ -29,7 +29,7 @@ class Cells(NamedTuple):
     starts: Ints
 
     @classmethod
-    def of(cls, cell: Ints) -> "Cells":
+    def of(cls, cell: Ints) -> Cells:
         """From each sample's cell. Empty ones are left out."""
         sizes = np.bincount(cell)
         return cls(np.argsort(cell, kind="stable"), np.append(0, np.cumsum(sizes[sizes > 0])))

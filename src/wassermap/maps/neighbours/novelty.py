@@ -27,7 +27,7 @@ class Isolation:
     ascending: Floats
 
     @classmethod
-    def of(cls, found: Neighbours | None) -> "Isolation":
+    def of(cls, found: Neighbours | None) -> Isolation:
         """From the fitted samples' own neighbours, of which a lone sample has none."""
         if found is None:
             return cls(np.ones(1), np.zeros(1))

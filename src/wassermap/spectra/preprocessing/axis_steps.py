@@ -31,7 +31,7 @@ class Bands(Step):
     def _bands(self) -> np.ndarray:
         try:
             return np.sort(np.array(self.limits, dtype=float).reshape(-1, 2))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"A band is a pair (low, high), not {self.limits!r}.") from None
 
     def _fit(self, spectra: Spectra) -> None:

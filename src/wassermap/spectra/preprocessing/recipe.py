@@ -32,7 +32,7 @@ class Recipe(Step):
         self.steps = steps
 
     @classmethod
-    def preset(cls, name: str, **changes: Any) -> "Recipe":
+    def preset(cls, name: str, **changes: Any) -> Recipe:
         """A named recipe. "wtsne-paper" keeps 4140 to 7500 cm-1 and takes the first derivative."""
         if name not in PRESETS:
             raise InputError(f"There is no recipe '{name}'. Use one of: {', '.join(PRESETS)}.")
@@ -52,7 +52,7 @@ class Recipe(Step):
         derivative: int | None = None,
         window: int | None = None,
         order: int | None = None,
-    ) -> "Recipe":
+    ) -> Recipe:
         """The steps that the command line's options stand for, in the order of these arguments.
 
         A band is text such as "4140-7500 cm-1". A window or an order alone smooths.

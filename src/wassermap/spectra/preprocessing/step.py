@@ -19,7 +19,7 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
     resampled to it, so that the output always has the same columns.
     """
 
-    kinds: ClassVar[dict[str, type["Step"]]] = {}
+    kinds: ClassVar[dict[str, type[Step]]] = {}
     axis_: np.ndarray
     unit_: str | None
 

@@ -24,7 +24,8 @@ from wassermap.transport.problem.start import Start
 _LEAST_WEIGHT = 1e-9  # so that a histogram of weight zero has a plan too, for the gradient
 _DEBLURRING = 8  # steps at a time. Many would overfit what the plans ask for so far, in spikes
 _SLOW = 0.75  # of the bias: a round that leaves more is slow
-WIDE_BLUR_TOL = 0.01
+_WIDE = 4  # bins, over which K spreads the mass of one
+_RESTING_TOL = 1e-4, 0.01  # where a narrow and a wide blur may stay, once its removal is slow
 
 
 class Aim(NamedTuple):
@@ -32,7 +33,7 @@ class Aim(NamedTuple):
     is_debiased: bool
     tol: float
     budget: int
-    may_rest: bool  # whether the removal of a wide blur may end at `WIDE_BLUR_TOL`
+    may_rest: bool  # whether the removal of the blur may end at `_RESTING_TOL`
 
 
 class Blur:
@@ -84,6 +85,7 @@ class Agreement:
         self.is_resting = False
         if self._is_debiased:
             self.blur = Blur(self._support, reg, self._tol)
+            self._resting_tol = _RESTING_TOL[self._support.blur_width(reg) > _WIDE]
             self._blurred = self.blur(np.exp(self.log_d))
 
     def rebase(self, g: Floats) -> None:
@@ -114,7 +116,7 @@ class Agreement:
             is_slow = self.bias > max(_SLOW * self._last_bias, self.apart)
             self._slow_rounds = (self._slow_rounds + 1) * is_slow
             self._last_bias = self.bias
-            is_near = self.bias < FAST * WIDE_BLUR_TOL
+            is_near = self.bias < FAST * self._resting_tol
             self.is_resting = self._may_rest and is_near and self._slow_rounds > 1
         if self._is_debiased and not self.is_resting:
             agreed = agreed * np.exp(self._deblur())
@@ -130,7 +132,8 @@ class Agreement:
         wanted = self._agreed * np.exp(-self.log_d)
         goal = max(FAST**2 * self.bias, self.apart, FAST * self._tol)
         momentum = Momentum()
-        ahead, blurred = self.log_d, self._blurred
+        ahead: Floats = self.log_d
+        blurred = self._blurred
         for _ in range(_DEBLURRING * (1 + self._slow_rounds // 4)):
             step = np.clip(np.log(wanted / blurred), -LONGEST_STEP, LONGEST_STEP)
             reached = ahead + step
@@ -144,7 +147,7 @@ class Agreement:
         self._blurred = self.blur(np.exp(self.log_d))
         return change
 
-    def curvature(self, a: Floats) -> "Agreement":
+    def curvature(self, a: Floats) -> Agreement:
         self.firm = a
         return self
 
@@ -154,7 +157,7 @@ class Agreement:
         own -= self.weights[:, None] * (np.einsum("kj,kj->j", pulls, own) / stiffness)
 
     def confine(self, scaling: Floats, step: Floats) -> None:
-        """Shorten a bin's steps together. The longest stays a hair too long, to count as clipped."""
+        """Shorten a bin's steps together. The longest stays just too long, to count as clipped."""
         own = self.by_plan(step)
         own /= np.maximum(np.abs(own).max(axis=0) / (LONGEST_STEP + 1e-13), 1)
 
@@ -190,8 +193,8 @@ def solve_agreement(support: Support, shares: Floats, weights: Floats, aim: Aim)
             gibbs, constraint, start, reg, AIM * tol, careful, budget - passes, agreement
         )
         _measure(gibbs, agreement, constraint, g, reg, tol)
-        allowed = WIDE_BLUR_TOL if agreement.is_resting else tol
-        converged = agreement.apart <= tol and agreement.error <= allowed
+        allowed = max(_RESTING_TOL[1] * (aim.may_rest and aim.is_debiased), tol)
+        converged = agreement.apart <= max(tol, agreement.bias) and agreement.error <= allowed
         if converged or passes >= budget or (careful and agreement.bias > agreement.apart):
             break
     return Agreed(agreement, gibbs, constraint, g, passes, converged)

@@ -74,11 +74,12 @@ def differentiate_agreement(
     in_costs = None
     if needs_costs:
         in_costs = np.zeros(support.whole.shape)
-        for sent, own, mean, adjoint in zip(a.reshape(z.shape), potentials, means, z, strict=True):
-            in_costs += _plan(support.whole / aim.reg, own, sent) * (mean[:, None] - adjoint)
+        for k, sent in enumerate(np.split(a, len(z))):
+            plan = _plan(support.whole / aim.reg, potentials[k], sent)
+            in_costs += plan * (means[k, :, None] - z[k])
         if aim.is_debiased:
             own_plan = _plan(support.whole / aim.reg, agreement.log_d, alpha)
-            in_costs += own_plan * ((weights * z).sum(0) - v)[:, None]
+            in_costs += own_plan * (agreement.weights @ z - v)[:, None]
         in_costs /= aim.reg
     return BarycenterGradients(weights * means, potentials @ in_mean, in_costs)
 

@@ -80,8 +80,8 @@ def barycenter(
     debiased : bool
         Whether to remove the blur of `reg`, so that copies of one histogram give it back.
     tol : float, optional
-        The greatest `error`: 1e-6, or 1e-4 in float32. Removing a blur of many bins that far makes
-        spikes, so by default it ends where it turns slow, below 0.01.
+        The greatest `error`: 1e-6, or 1e-4 in float32. Without it, removing the blur may end
+        where that turns slow, below 0.01. If `reg` blurs over many bins, going on makes spikes.
     full_output : bool
         Whether to return a `Barycenter`, which also has the error, instead of the histogram.
     max_iter, verbose, n_jobs
@@ -143,7 +143,7 @@ def _flat(histograms: Floats, shape: Shape | None) -> tuple[Floats, Shape]:
     own = shape if shape and is_shaped else histograms.shape[-1:]
     if histograms.ndim <= len(own) or not math.prod(histograms.shape[-len(own) - 1 :]):
         raise InputError(
-            f"H must have the shape (..., k, n), for k histograms of n bins, not {histograms.shape}."
+            f"H must have the shape (..., k, n), k histograms of n bins, not {histograms.shape}."
         )
     return grid_weights(histograms, "H", len(own)), own
 

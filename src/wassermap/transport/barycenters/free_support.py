@@ -24,6 +24,7 @@ from wassermap.transport.result import Transport
 
 _TOL = 1e-3
 _PATIENCE = 200  # steps without a shorter one
+_SWING = 0.7  # of a step: if the next one goes that far back, all get that much shorter
 _THREADS_FROM = 2**14  # pairs
 
 
@@ -95,7 +96,9 @@ def barycenter_sample(
     fractions = input_weights(as_numpy(weights), len(points), "cloud")
     batches = {f"clouds[{at}]": own.shape[:-2] for at, own in enumerate(points)}
     batches |= {f"masses[{at}]": own.shape[:-1] for at, own in enumerate(shares)}
-    batch = batch_shape(**batches, weights=fractions.shape[:-1], init=np.shape(first)[:-2])
+    batch = batch_shape(
+        **batches, weights=fractions.shape[:-1], init=() if first is None else first.shape[:-2]
+    )
     usual = max(own.shape[-2] for own in points) if first is None else first.shape[-2]
     size = as_number("size", usual if size is None else size, 1, MOST_POINTS, whole=True)
     if first is not None and size != usual:
@@ -167,7 +170,11 @@ def _step(
 
     def one(at: int) -> tuple[Any, Transport]:
         cloud, masses = targets[at]
-        options = {"reg": reg, "tol": tol, "n_jobs": 1 if is_shared else workers.count}
+        options: dict[str, Any] = {
+            "reg": reg,
+            "tol": tol,
+            "n_jobs": 1 if is_shared else workers.count,
+        }
         found = solve_sample(points, cloud, None, masses, init=earlier[at], **options)
         return len(points) * found.apply(cloud), found
 
@@ -199,6 +206,7 @@ def _descend(
     solves: list[Any] = [None] * (len(item.points) + 1)
     error = best = np.inf
     steps = idle = 0
+    step, length = np.zeros(points.shape), 1.0
     while True:
         moved, solves = _step(
             item, points, solves, options.reg, _inner_tol(error), is_debiased, workers
@@ -214,7 +222,11 @@ def _descend(
         is_stalled = idle > (_PATIENCE // 20 if error <= accepted else _PATIENCE)
         if error <= options.tol or steps >= options.budget or is_stalled:
             return Barycenter(moved + centre, error <= accepted, error, steps), points, solves
-        points = momentum.ahead(moved, moved - points) if options.reg else moved
+        step, last = moved - points, step
+        if options.reg and np.vdot(step, last) < -_SWING * np.vdot(last, last):
+            length *= _SWING
+            momentum.restart()
+        points = momentum.ahead(points + length * step, step) if options.reg else moved
 
 
 def _tracked(

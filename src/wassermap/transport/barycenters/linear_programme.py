@@ -104,23 +104,21 @@ def by_programme(support: Support, shares: Floats, weights: Floats, budget: int)
 
 
 def _first_entries(support: Support, shares: Floats, weights: Floats) -> Entries:
-    """All if they are few. Else the exact plans to a blurred barycentre, and the next best pairs."""
-    count, n = shares.shape
+    """All if they are few. Else exact plans to a blurred barycentre, and the next best pairs."""
+    n = shares.shape[1]
     plans, sources = np.nonzero(shares)
     if len(plans) * n <= _ALL_AT_ONCE or n <= _PER_BIN:
         return Entries(plans.repeat(n), sources.repeat(n), np.tile(np.arange(n), len(plans)))
     aim = Aim(support.default_reg() / 4, False, 1e-3, 2000, False)
     agreement, _, _, g, *_ = solve_agreement(support, shares, weights, aim)
-    exact = solve(support.whole, shares, agreement.barycenter / agreement.barycenter.sum())
+    blurred = agreement.barycenter / agreement.barycenter.sum()
+    exact = solve(support.whole, shares, blurred, n_jobs=support.workers.count).sparse_plan
     pieces = []
-    for plan, (own, potentials) in enumerate(
-        zip(exact.sparse_plan, agreement.by_plan(g), strict=True)
-    ):
+    for plan, potentials in enumerate(agreement.by_plan(g)):
         rows = sources[plans == plan]
         best = np.argpartition(support.whole[rows] - potentials, _PER_BIN)[:, :_PER_BIN]
-        arcs = exact._plans.arcs()
-        assert arcs
-        ends = np.append(rows.repeat(_PER_BIN), arcs[0][plan]), np.append(best, arcs[1][plan])
+        used = exact[plan].nonzero()
+        ends = np.append(rows.repeat(_PER_BIN), used[0]), np.append(best, used[1])
         pieces.append([np.full(len(ends[0]), plan), *ends])
     return Entries(*np.hstack(pieces))
 
@@ -137,7 +135,7 @@ def _better_entries(costs: Floats, weights: Floats, f: Floats) -> tuple[Entries,
 
 
 def _equations(entries: Entries, bins: Ints, count: int, n: int) -> sparse.csc_array:
-    """Each plan's rows, then its columns less the barycentre, whose `bins` are the last variables."""
+    """Each plan's rows, then its columns less the barycentre, whose `bins` come last."""
     plans, sources, targets = entries
     own = np.arange(len(plans))
     of_bins = (n * (count + np.arange(count))[:, None] + bins).ravel()

@@ -44,8 +44,9 @@ def gathered(items: list[Barycenter], batch: Shape, budget: int, tol: float) -> 
     """The batch's result, after reporting an item that did not finish."""
     for t, item in enumerate(items):
         if not item.converged:
+            state = f"{in_item(batch, t)} with an error of {item.error:.2g}"
             report_unconverged(
-                budget, tol, f"{in_item(batch, t)} with an error of {item.error:.2g}"
+                budget, tol, state, "Raise tol, or give max_iter to take it as it is."
             )
             break
     fields = (np.array([getattr(own, name) for own in items]) for name in vars(items[0]))

@@ -17,7 +17,7 @@ from wassermap.transport.costs.grids import GridCosts, grid_axes
 from wassermap.transport.costs.protocols import Costs
 from wassermap.transport.costs.row_blocks import CostRows
 
-_KEPT = 0.5  # the share of its mass that the default blur leaves in a usual bin
+_DEFAULT_WIDTH = 2
 _FINEST = 1e-6  # the default reg over the costs' spread, at least
 
 
@@ -75,20 +75,27 @@ class Support:
         assert self.costs.targets is not None
         return float(np.square(np.ptp(self.costs.targets, axis=0)).sum())
 
-    def default_reg(self) -> float:
-        """As sharp as the bins resolve. Removing a wider blur would magnify every error."""
+    @cached_property
+    def _excess(self) -> Floats:
+        """For a few bins, what it costs more to leave than to stay."""
         rows = self.rows.probe()
         excess = rows - rows.min(axis=1, keepdims=True)
-        excess = np.where(excess > 0, excess, np.inf)
+        return np.where(excess > 0, excess, np.inf)
+
+    def blur_width(self, reg: float) -> float:
+        """Over about how many bins the mass of one is spread."""
+        return 1 + float(np.median(np.exp(np.maximum(self._excess / -reg, -50)).sum(axis=1)))
+
+    def default_reg(self) -> float:
+        """As sharp as the bins resolve. Removing a wider blur would magnify every error."""
 
         def surplus(log_share: float) -> float:
-            spilt = np.exp(-excess / (self.spread * np.exp(log_share))).sum(axis=1)
-            return 1 / (1 + float(np.median(spilt))) - _KEPT
+            return self.blur_width(self.spread * np.exp(log_share)) - _DEFAULT_WIDTH
 
         low = np.log(_FINEST)
-        if not self.spread or surplus(low) <= 0:
+        if not self.spread or surplus(low) >= 0:
             return _FINEST * self.spread or 1.0
-        return self.spread * float(np.exp(brentq(surplus, low, 0) if surplus(0) < 0 else 0))
+        return self.spread * float(np.exp(brentq(surplus, low, 0) if surplus(0) > 0 else 0))
 
     def check_symmetric(self) -> None:
         if (

@@ -34,7 +34,7 @@ class Cloud:
     def size(self) -> int:
         return self.points.shape[-2]
 
-    def take(self, rows: Any) -> "Cloud":
+    def take(self, rows: Any) -> Cloud:
         return Cloud(self.points[rows])
 
     @cached_property

@@ -27,7 +27,7 @@ class SortedCloud:
     order: Any  # where each point stands in the cloud that was given: numbers, or a whole slice
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats) -> "SortedCloud":
+    def of(cls, points: Floats, weights: Floats) -> SortedCloud:
         order = tree_order(points)
         return cls(points[order], weights[order], order)
 
@@ -42,7 +42,7 @@ class SortedCloud:
     def middle(self) -> Floats:
         return np.median(self.points[:: len(self) // 64 + 1], axis=0)
 
-    def merged(self, count: int) -> "SortedCloud":
+    def merged(self, count: int) -> SortedCloud:
         """Each `count` neighbours as one point, at their centre of mass."""
         starts = np.arange(0, len(self), count)
         masses = np.add.reduceat(self.weights, starts)
@@ -52,7 +52,7 @@ class SortedCloud:
             np.add.reduceat(self.points * shares[:, None], starts), masses, slice(None)
         )
 
-    def as_given(self) -> "SortedCloud":
+    def as_given(self) -> SortedCloud:
         """As if it had been given in this order."""
         return replace(self, order=slice(None))
 
@@ -79,10 +79,10 @@ class Level(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.x), len(self.y)
 
-    def transposed(self) -> "Level":
+    def transposed(self) -> Level:
         return self._replace(x=self.y, y=self.x)
 
-    def coarser(self, count: int) -> tuple["Level", int, int]:
+    def coarser(self, count: int) -> tuple[Level, int, int]:
         """Also how many points of each side became one. A far smaller side waits for the other."""
         n, m = self.shape
         of_x, of_y = count if 2 * n > m else 1, count if 2 * m > n else 1

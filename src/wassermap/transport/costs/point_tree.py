@@ -24,7 +24,7 @@ class PointTree(NamedTuple):
     halves: Floats  # of the boxes' widths
 
     @classmethod
-    def of(cls, points: Floats) -> "PointTree":
+    def of(cls, points: Floats) -> PointTree:
         """The points must be in `tree_order`."""
         axes = _padded(points.T)
         low = high = axes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +46,7 @@ class PointPair(NamedTuple):
     axes: tuple[Floats, ...] = ()  # if both are the grid that these span
 
 
-Structure: TypeAlias = PointPair | sparse.csr_array
+type Structure = PointPair | sparse.csr_array
 
 
 class Costs:

@@ -3,14 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.runtime.threads import Workers
 
-T = TypeVar("T")
 Blocks = Iterator[tuple[slice, Floats]]
 
 _LEAST_SHARE = 2**18  # entries; less is not worth a thread's while
@@ -31,7 +29,7 @@ class CostRows(ABC):
         """These rows, C-contiguous and read-only."""
 
     @abstractmethod
-    def columns(self, chosen: Ints) -> "CostRows":
+    def columns(self, chosen: Ints) -> CostRows:
         """The transpose of these columns."""
 
     def probe(self) -> Floats:
@@ -39,7 +37,7 @@ class CostRows(ABC):
         rows = {self.shape[0] * at // PROBED_ROWS for at in range(PROBED_ROWS)}
         return read_only(np.concatenate([self.rows(slice(i, i + 1)) for i in sorted(rows)]))
 
-    def map_blocks(self, work: Callable[[Blocks], T]) -> Iterator[T]:
+    def map_blocks[T](self, work: Callable[[Blocks], T]) -> Iterator[T]:
         """Give `work` each share as its blocks of rows, and yield the results in order."""
 
         def blocks(share: slice) -> Blocks:
@@ -55,7 +53,9 @@ class CostRows(ABC):
         list(self.map_blocks(lambda blocks: [work(*block) for block in blocks]))
 
 
-def map_shares(work: Callable[[slice], T], n: int, entries: int, workers: Workers) -> Iterator[T]:
+def map_shares[T](
+    work: Callable[[slice], T], n: int, entries: int, workers: Workers
+) -> Iterator[T]:
     """`work` on the threads' shares of n rows, which never depend on the thread count."""
     count = min(entries // _LEAST_SHARE, _SHARES_AT_ONCE // 2)
     count = max(count, entries // _GREATEST_SHARE, 1)

@@ -27,7 +27,7 @@ class SparseKernel(NamedTuple):
     workers: Workers
 
     @classmethod
-    def joined(cls, pieces: list[Piece], workers: Workers) -> "SparseKernel":
+    def joined(cls, pieces: list[Piece], workers: Workers) -> SparseKernel:
         counts, columns, values = map(np.concatenate, zip(*pieces, strict=True))
         return cls(np.append(0, np.cumsum(counts)), columns, values, workers)
 

@@ -32,7 +32,7 @@ class RowProblems(NamedTuple):
     reg: np.float32
 
     @classmethod
-    def of(cls, p: sparse.csr_array, cost: Floats, reg: float) -> "RowProblems":
+    def of(cls, p: sparse.csr_array, cost: Floats, reg: float) -> RowProblems:
         """Rows p of sum one. In float32, `cost / reg` must stay below about 40."""
         kernel = aligned_zeros(len(cost), -(-len(cost) // _BLOCK_BINS) * _BLOCK_BINS)
         kernel[:] = 1

@@ -42,16 +42,16 @@ class Arcs(NamedTuple):
     costs: Floats
 
     @classmethod
-    def blank(cls, count: int) -> "Arcs":
+    def blank(cls, count: int) -> Arcs:
         return cls(np.empty(count, np.uint32), np.empty(count, np.uint32), np.empty(count))
 
     @classmethod
-    def between(cls, rows: Ints, columns: Ints, costs: Floats, n: int) -> "Arcs":
+    def between(cls, rows: Ints, columns: Ints, costs: Floats, n: int) -> Arcs:
         return cls(
             rows.astype(np.uint32), (n + columns).astype(np.uint32), costs.astype(float, copy=False)
         )
 
-    def take(self, chosen: Ints | slice) -> "Arcs":
+    def take(self, chosen: Ints | slice) -> Arcs:
         return Arcs(self.sources[chosen], self.targets[chosen], self.costs[chosen])
 
 

@@ -23,11 +23,11 @@ class Flows(NamedTuple):
     amounts: Floats
 
     @classmethod
-    def blank(cls, count: int, n: int, m: int) -> "Flows":
+    def blank(cls, count: int, n: int, m: int) -> Flows:
         sources, targets = np.zeros((2, count, n + m), np.int32)
         return cls(sources, targets, np.zeros((count, n + m)))
 
-    def part(self, chosen: Any) -> "Flows":
+    def part(self, chosen: Any) -> Flows:
         return Flows(self.sources[chosen], self.targets[chosen], self.amounts[chosen])
 
     def marginals(self, n: int, m: int) -> tuple[Floats, Floats]:
@@ -48,14 +48,14 @@ class Optimum(NamedTuple):
     flows: Flows
 
     @classmethod
-    def of(cls, basis: Basis, status: int, pivots: int) -> "Optimum":
+    def of(cls, basis: Basis, status: int, pivots: int) -> Optimum:
         n, m = basis.n, basis.root - basis.n
         f, g = np.empty(n), np.empty(m)
         flows = Flows.blank(1, n, m).part(0)
         count = read_basis(basis, f, g, flows)
         return cls(status, pivots, plan_cost(basis), f, g, flows.part(slice(count)))
 
-    def transposed(self) -> "Optimum":
+    def transposed(self) -> Optimum:
         sources, targets, amounts = self.flows
         return self._replace(f=self.g, g=self.f, flows=Flows(targets, sources, amounts))
 

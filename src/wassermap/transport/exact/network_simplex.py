@@ -55,7 +55,7 @@ class Task(NamedTuple):
     def is_unbalanced(self) -> bool:
         return any(rule.rho < np.inf for rule in self.rules or ())
 
-    def transposed(self) -> "Task":
+    def transposed(self) -> Task:
         earlier, rules = self.earlier and self.earlier.transposed(), self.rules and self.rules[::-1]
         return self._replace(earlier=earlier, rules=rules)
 

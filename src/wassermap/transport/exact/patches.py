@@ -25,7 +25,7 @@ class Patches(NamedTuple):
     used: Ints  # one number: how many there are
 
     @classmethod
-    def blank(cls, nodes: int) -> "Patches":
+    def blank(cls, nodes: int) -> Patches:
         # Cutting anew takes time in the nodes, and a pivot in the patches.
         most = min(8 * int(np.sqrt(nodes)) + 8, 2**16)
         links = np.zeros((4, most), np.uint16)

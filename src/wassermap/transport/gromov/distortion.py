@@ -65,7 +65,7 @@ class Space:
             return None
         basis, coordinates = self.sketch
         right, sizes, turn = np.linalg.svd(coordinates, full_matrices=False)
-        rank = max(np.count_nonzero(sizes > _ROUNDING * sizes[0]), 1)
+        rank = max(int(np.count_nonzero(sizes > _ROUNDING * sizes[0])), 1)
         if rank > _SKETCH - 4:
             return None
         return basis @ turn[:rank].T, right[:, :rank] * sizes[:rank]
@@ -99,7 +99,9 @@ class Distortion:
         first, second = self.spaces
         if first.is_symmetric and second.is_symmetric:
             return self._product(plan, -self.factor, False, is_rough)
-        return sum(self._product(plan, -self.factor / 2, turn, is_rough) for turn in (False, True))
+        return np.add(
+            *(self._product(plan, -self.factor / 2, turn, is_rough) for turn in (False, True))
+        )
 
     def _product(self, plan: Any, factor: float, is_turned: bool, is_rough: bool) -> Floats:
         """factor * A P B^T, or the same with both matrices transposed."""
@@ -124,7 +126,7 @@ class Distortion:
         return np.multiply(times(A, inner, workers), factor * unit_a * unit_b, dtype=float)
 
     def omitted(self, plan: Any) -> list[Floats]:
-        """What the whole gradient has beyond `linear` and `pull`: a term for each row and column."""
+        """What the whole gradient has beyond `linear` and `pull`, for each row and each column."""
         first, second = self.spaces
         terms = []
         for own, other, moves in (first, second, plan), (second, first, plan.T):

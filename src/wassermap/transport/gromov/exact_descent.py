@@ -59,11 +59,13 @@ class _Mixture:
         self.plan.amounts[:] *= self._shares.repeat([len(own.amounts) for own in self._atoms])
         if shares[-1] < 1 or len(kept) > 1:
             pull = objective.pull(self.plan.matrix(pull.shape), is_rough)
-        self.cost = objective.constant + self._shares @ self._linear + self.plan.pays(pull) / 2
+        self.cost = (
+            objective.constant + float(self._shares @ self._linear) + self.plan.pays(pull) / 2
+        )
         pull += objective.linear
         self.gradient = pull
 
-    def refined(self) -> "_Mixture":
+    def refined(self) -> _Mixture:
         """The same plan, with float64's digits."""
         other = _Mixture(self._objective)
         other.add(self.plan, False)
@@ -72,13 +74,13 @@ class _Mixture:
 
 @kernel
 def _least_on_simplex(products: Floats, linear: Floats, shares: Floats, slack: float) -> None:
-    """Lower linear . s + s . products . s / 2, by moving shares between the two that differ most."""
+    """Lower linear . s + s . products . s / 2, by moves between the two that differ most."""
     slopes = linear.copy()
     for s in range(len(shares)):
         for t in range(len(shares)):
             slopes[s] += products[s, t] * shares[t]
     for _ in range(100 * len(shares)):
-        best = worst = np.argmin(slopes)
+        best = worst = int(np.argmin(slopes))
         for s in range(len(shares)):
             worst = s if shares[s] > 0 and slopes[s] > slopes[worst] else worst
         if not slopes[worst] - slopes[best] > slack:
@@ -113,7 +115,7 @@ def descend_exactly(
     mixture, linear = (
         min(runners, key=lambda own: own[0].cost)
         if first is None
-        else begun(_Atom(*first.coords, first.data), None)
+        else begun(_Atom(first.row, first.col, first.data), None)
     )
     steps = 0
     while True:

@@ -33,7 +33,7 @@ def tracked(
         *own, a, b = (None if side is None else side.to("cpu", torch.float64) for side in tensors)
         exact = torch.from_numpy(np.array([dense(found.plan) for found in optima])).view(plan.shape)
         slopes = _with_slopes(
-            _Problem(*own[:2], own[2] if len(own) > 2 else None, alpha),
+            _Problem(own[0], own[1], own[2] if len(own) > 2 else None, alpha),
             a,
             b,
             exact,

@@ -107,7 +107,12 @@ def solve_gromov(
     for t, (found, _) in enumerate(items):
         if not found.error <= options.tol:
             state = f"{in_item(batch, t)} with an error of {found.error:.2g}"
-            report_unconverged(options.budget, options.tol, state)
+            report_unconverged(
+                options.budget,
+                options.tol,
+                state,
+                "Raise tol or reg, or give max_iter to take it as it is.",
+            )
             break
     dtype = np.float64 if is_double else np.float32
 

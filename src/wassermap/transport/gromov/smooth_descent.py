@@ -25,9 +25,12 @@ def descend_smoothly(
 ) -> LocalOptimum:
     a, b = (own.weights for own in objective.spaces)
     reg, tol, budget, n_jobs = options
+    # A plan's error may grow that many times in the next one, and so may float64's rounding.
+    gain = max(objective.size / reg, 1)
+    finest = max(tol / gain / 100, 1e-15 * gain, 1e-13)
 
     def solved(costs: Floats, earlier: Transport | None, moved: float) -> Transport:
-        inner = min(max(moved / 20, 1e-14), _FIRST_TOL)
+        inner = min(max(moved / 20, finest), _FIRST_TOL)
         return solve(costs, a, b, reg=reg, tol=inner, init=earlier, n_jobs=n_jobs)
 
     def judged(linear: Transport, gradient: Floats, error: float, steps: int) -> LocalOptimum:
@@ -47,7 +50,7 @@ def descend_smoothly(
     costs, momentum = gradient, Momentum()
     length = longest = moved = 1.0
     best, idle = np.inf, 0
-    blur = rounding = _ROUNDING * objective.size / reg
+    blur = rounding = _ROUNDING * gain
     while True:
         linear = solved(costs, linear, min(moved, error))
         change = linear.plan - plan
@@ -58,7 +61,9 @@ def descend_smoothly(
         else:
             reached = objective.pull(change, is_rough=True)
             reached += gradient
-        moved, drift, stiffness, is_uphill = _compare(linear.plan, change, costs, gradient, reached, reg)
+        moved, drift, stiffness, is_uphill = _compare(
+            linear.plan, change, costs, gradient, reached, reg
+        )
         blur += rounding * moved
         error = drift / reg + linear.error
         steps += 1

@@ -52,7 +52,7 @@ class _Sides(NamedTuple):
     weights: Floats
 
     @classmethod
-    def blank(cls, a: Rows, b: Rows) -> "_Sides":
+    def blank(cls, a: Rows, b: Rows) -> _Sides:
         shape = 2, max(a.shape[1], b.shape[1]) + 1
         return cls(np.zeros(shape, np.uint32), np.zeros(shape))
 

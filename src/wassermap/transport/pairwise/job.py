@@ -46,7 +46,7 @@ class Job:
     def of(
         cls, H: Any, G: Any = None, *, cost: Any = None, positions: Any = None, p: float = 1,
         reg: float | None = 0.0,
-    ) -> "Job":  # fmt: skip
+    ) -> Job:  # fmt: skip
         """From the arguments of `pairwise_wasserstein`."""
         reg = checked_reg(reg)
         first, shape = as_rows(H, "H")
@@ -58,7 +58,7 @@ class Job:
         return cls.between(solver, a, b, is_mirrored=G is None and bins.is_symmetric)
 
     @classmethod
-    def between(cls, solver: Solver, a: Rows, b: Rows, *, is_mirrored: bool) -> "Job":
+    def between(cls, solver: Solver, a: Rows, b: Rows, *, is_mirrored: bool) -> Job:
         """From rows that the solver has prepared."""
         return cls(solver, a, b, is_mirrored, _side(solver, a, b))
 

@@ -24,6 +24,9 @@ _SMALL = 2**17  # entries, of an item or of a chunk
 _LONGEST_SIDE = 4096  # bins on a side: past that, each pivot would scan too many
 _CHUNKS_AT_ONCE = 256
 _OnStructure = Callable[[int, Structure, Constraint, Workers], object]
+_OR_RELAX = (
+    " Or give unbalanced= to let mass appear and vanish at a price, or mass= to move only a part."
+)
 _COLD = np.empty((0, 0, 0))
 
 
@@ -45,7 +48,7 @@ class Solutions(NamedTuple):
     status: Ints
 
     @classmethod
-    def blank(cls, count: int, n: int, m: int) -> "Solutions":
+    def blank(cls, count: int, n: int, m: int) -> Solutions:
         figures = np.zeros((3, count))
         counts = np.zeros((2, count), np.int64)
         return cls(np.empty((count, n)), np.empty((count, m)), *figures, *counts)
@@ -69,7 +72,9 @@ class Batch:
         """`terms` are as `terms_of` gives them."""
         self.relaxed = None
         if terms is None:
-            self.marginals, self.shape = check_marginals(a, b, *costs.shape, costs.input_batches)
+            self.marginals, self.shape = check_marginals(
+                a, b, *costs.shape, costs.input_batches, _OR_RELAX
+            )
         else:
             self.relaxed = RelaxedMarginals(a, b, *costs.shape, costs.input_batches, terms)
             self.marginals, self.shape = self.relaxed.marginals, self.relaxed.shape

@@ -45,9 +45,12 @@ def in_item(batch: Shape, t: int) -> str:
 
 
 def check_marginals(
-    a: Any, b: Any, n: int, m: int, batches: dict[str, Shape]
+    a: Any, b: Any, n: int, m: int, batches: dict[str, Shape], hint: str = ""
 ) -> tuple[Marginals, Shape]:
-    """The weights of n sources and m targets, and the batch's shape, given the other inputs'."""
+    """The weights of n sources and m targets, and the batch's shape, given the other inputs'.
+
+    `hint` ends the refusal of unequal masses.
+    """
     if not (n and m):
         raise InputError(f"There must be a source and a target at least, not {n} and {m}.")
     a_shares, a_mass, a_batch, a_size = shares_of(a, "a", n, "source")
@@ -62,8 +65,7 @@ def check_marginals(
         if (t := _first_unequal(mass, b_mass[of_b], allowed)) >= 0:
             raise InputError(
                 f"a and b must have equal masses, but{in_item(batch, t)} a sums to {mass[t]:.12g} "
-                f"and b to {b_mass[of_b[t]]:.12g}. Divide each by its sum. Or give unbalanced= to "
-                "let mass appear and vanish at a price, or mass= to move only a part."
+                f"and b to {b_mass[of_b[t]]:.12g}. Divide each by its sum.{hint}"
             )
     return Marginals(a_shares, b_shares, of_a, of_b, mass, rounding), batch
 

@@ -203,7 +203,7 @@ def rule_error(
     weights: Floats, rule: Rule, marginal: Floats, potentials: Floats, reg: float
 ) -> float:
     """Also gives its own potential to a bin whose marginal underflowed, in place of a stand-in."""
-    error = abs(1 - marginal.sum())
+    error = float(abs(1 - marginal.sum()))
     if rule.rho < np.inf:
         return error + _priced_error(weights, rule.rho, marginal, potentials, reg)
     if reg and rule.capacity > 1:

@@ -28,7 +28,7 @@ class Earlier(NamedTuple):
     sources: Ints
     targets: Ints
 
-    def transposed(self) -> "Earlier":
+    def transposed(self) -> Earlier:
         return Earlier(self.g, self.f, self.targets, self.sources)
 
 

@@ -17,7 +17,7 @@ _MOST_STEPS = 2000
 
 
 def at_fixed_point(step: Callable[[Tensor], Tensor], value: Tensor, tol: float) -> Tensor:
-    """`step(value)`, with the gradient of the solution of value = step(value) in what `step` uses."""
+    """`step(value)`, with the gradient that the solution of value = step(value) has."""
     free = value.detach().requires_grad_()
     return _Adjoint.apply(step(free), free, tol)
 
@@ -35,7 +35,8 @@ class _Adjoint(torch.autograd.Function):
             return upstream.new_tensor(vector).view(upstream.shape)
 
         def product(vector: Floats) -> Floats:
-            pulled = torch.autograd.grad(*ctx.graph, shaped(vector), retain_graph=True)[0]
+            moved, free = ctx.graph
+            pulled = torch.autograd.grad(moved, free, shaped(vector), retain_graph=True)[0]
             return vector - as_array(pulled).ravel()
 
         size = upstream.numel()

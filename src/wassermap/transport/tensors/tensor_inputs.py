@@ -47,7 +47,7 @@ class Problem(NamedTuple):
             return tensor
         return tensor.expand(batch + own).reshape(-1, *own)
 
-    def blank_outputs(self, by_numba: bool) -> "Outputs":
+    def blank_outputs(self, by_numba: bool) -> Outputs:
         batch = self.batch
         n, m = self.shape
         new = self.first.new_empty

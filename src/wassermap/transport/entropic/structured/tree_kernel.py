@@ -5,7 +5,7 @@ row loses at most the share `dropped`. Few entries are stored, and many are reco
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -41,8 +41,6 @@ from wassermap.transport.entropic.structured.tree_tiles import (
     sum_tiles,
     walk,
 )
-
-T = TypeVar("T")
 
 _PROBED_ROWS = 256
 STORED_PER_ROW = 400  # entries: more fill their tiles, and are computed faster than they are read
@@ -161,7 +159,7 @@ class TreeKernel:
         padded[len(cloud) :] = 0
         return padded
 
-    def _in_shares(self, count: int, work: Callable[[slice], T]) -> Iterator[T]:
+    def _in_shares[T](self, count: int, work: Callable[[slice], T]) -> Iterator[T]:
         effort = self.entries + len(self._level.x) * _WALK_COST
         return map_shares(work, count, effort // 4, self._level.workers)
 

@@ -31,7 +31,7 @@ def solve_held(costs: Floats, constraint: Constraint, task: Task) -> Optimum | N
     if task.rules and task.is_partial:
         whole = spare_bins.spare_matrix(costs)
         weights = spare_bins.spare_weights(constraint, task.rules)
-        rounding *= weights.a.sum()
+        rounding *= float(weights.a.sum())
     basis = new_basis(*whole.shape)
     status, pivots = solve_matrix(whole, weights, basis, rounding, task.budget)
     if status == INVALID:
@@ -76,7 +76,7 @@ def solve_listed(
         for rough in start.f, start.g:  # the spare arcs' costs differ from the others by that
             spread += np.abs(rough[np.isfinite(rough)]).max(initial=0)
         start = spare_bins.spare_start(start, constraint, task.rules)
-        task = task._replace(rounding=task.rounding * weights.a.sum())
+        task = task._replace(rounding=task.rounding * float(weights.a.sum()))
         found = solve_large(spare_bins.spare_candidates(arcs), weights, start, spread, task)
         return spare_bins.without_spares(found)
     if task.rules and task.likely and task.is_unbalanced:

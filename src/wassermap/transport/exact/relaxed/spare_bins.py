@@ -31,7 +31,7 @@ def spare_weights(constraint: Constraint, rules: Rules) -> Constraint:
 
 def spare_matrix(costs: Floats) -> Floats:
     """The spare bins' own pair has a price that no plan would pay. inf would slow the start."""
-    least, greatest = costs.min(), costs.max()
+    least, greatest = float(costs.min()), float(costs.max())
     least = least if np.isfinite(least) else 0
     whole = np.full((len(costs) + 1, costs.shape[1] + 1), least, costs.dtype)
     whole[:-1, :-1] = costs

@@ -155,7 +155,7 @@ def _newton_step(
     clipped_mass = (now.received * (step != wanted)).sum(-1)
     damping = rule.next_damping(damping, now.error, is_kept, clipped_mass)
     masks = *[is_kept[:, None]] * 4, is_kept
-    return Scaled(*map(torch.where, masks, trial, now)), damping, used + 1
+    return Scaled(*map(torch.where, masks, trial, now, strict=True)), damping, used + 1
 
 
 def solve_hessian(

@@ -38,7 +38,7 @@ class Factors(NamedTuple):
     lam: Tensor | None = None
     mu: Tensor | None = None
 
-    def times(self, mass: Tensor) -> "Factors":
+    def times(self, mass: Tensor) -> Factors:
         given = (own for own in self if own is not None)
         return Factors(*(own * (mass if own.ndim == 1 else mass[:, None]) for own in given))
 

@@ -48,7 +48,7 @@ class Clouds(passes.Clouds):
         is_split = tilings.form_of(self)[0] == "products"
         self.operands = [_split(side) if is_split else as_points(side) for side in (self.x, self.y)]
 
-    def transposed(self) -> "Clouds":
+    def transposed(self) -> Clouds:
         other = super().transposed()
         other.operands = self.operands[::-1]
         return other
