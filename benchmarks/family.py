@@ -1,7 +1,8 @@
 """Time unbalanced and partial transport, barycentres, sliced and Gromov transport beside peers.
 
 An iterative peer gets the fewest steps that reach the error, found beforehand, so it pays for no
-stopping test. It is given up at `PATIENCE` times our time, which then counts as its time.
+stopping test. It is given up at `PATIENCE` times our time, which then counts as its time. Ours is
+for the precision that the fastest peer used.
 """
 
 import statistics
@@ -86,11 +87,21 @@ def _unequal(n, dims):
     return cost / cost.mean(), a, 1.5 * b
 
 
+def _loosest(solve, is_good):
+    """Our time at the loosest tolerance that reaches the error, in steps of three."""
+    tol = next(tol for tol in ERROR * 3.0 ** np.arange(6, -4, -1) if is_good(solve(tol=tol)))
+    return ours(partial(solve, tol=tol))[1]
+
+
 def _relaxed_case(table, cells, problem, rivals, **options):
-    truth = wm.solve(*problem, tol=1e-11, **options).plan
-    plan, seconds = ours(lambda: wm.solve(*problem, tol=ERROR / 10, **options).plan)
-    assert _near(truth)(plan)
-    table.add(cells, seconds, fastest(rivals, _near(truth), seconds))
+    is_good = _near(wm.solve(*problem, tol=1e-11, **options).plan)
+
+    def our_time(dtype):
+        given = [own.astype(dtype) for own in problem]
+        return _loosest(lambda tol: wm.solve(*given, tol=tol, **options).plan, is_good)
+
+    peer = fastest(rivals, is_good, seconds := our_time(np.float64))
+    table.add(cells, our_time(np.float32) if "float32" in peer[1] else seconds, peer)
 
 
 def unbalanced(data):
@@ -131,7 +142,7 @@ def partial_mass(data):
 def _divergences(H, reg, candidate):
     """Twice the objective of the debiased barycentre."""
     candidate = np.maximum(candidate.reshape(H.shape[1:]), 0) / candidate.sum()
-    options = {"ndim": H.ndim - 1, "spacing": 1 / (H.shape[1] - 1), "reg": reg, "tol": 1e-8}
+    options = {"ndim": H.ndim - 1, "spacing": 1 / (H.shape[1] - 1), "reg": reg, "tol": 1e-6}
     between, own, theirs = (
         np.mean(wm.solve_grid(*pair, **options).objective)
         for pair in ((candidate, H), (candidate, candidate), (H, H))
@@ -140,7 +151,7 @@ def _divergences(H, reg, candidate):
 
 
 def histograms(data):
-    """On a side of one. Plain barycentres to an L1 distance of 1e-4, debiased to our objective."""
+    """On a side of one. Plain barycentres to 1e-4 in L1, debiased to 1e-4 of the objective."""
     rng = np.random.default_rng(SEED)
     table = Table("input", "reg", "debiased")
     sets = {
@@ -153,9 +164,8 @@ def histograms(data):
         for reg, is_debiased in (4e-3, False), (5e-4, False), (4e-3, True), (5e-4, True):
             options = {"shape": H.shape[1:], "spacing": 1 / (H.shape[1] - 1), "reg": reg}
             solve = partial(wm.barycenter, H, debiased=is_debiased, **options)
-            found, seconds = ours(partial(solve, tol=1e-3 if is_debiased else ERROR / 10))
             if is_debiased:
-                goal = (1 + ERROR) * _divergences(H, reg, found)
+                goal = (1 + ERROR) * _divergences(H, reg, solve(tol=3e-4))
 
                 def is_good(own, H=H, reg=reg, goal=goal):
                     return (
@@ -165,30 +175,32 @@ def histograms(data):
                     )
             else:
                 is_good = _near(solve(tol=1e-10))
-                assert is_good(found)
+            seconds = _loosest(solve, is_good)
             rivals = peers.barycenters(H, reg, is_debiased)
             table.add((name, reg, is_debiased), seconds, fastest(rivals, is_good, seconds))
     table.close()
 
 
 def free_support(data):
-    """Barycentres of clouds from one start. POT must come within 0.1% of our objective."""
+    """Barycentres of clouds from one start. To within 0.1% of the objective at the end."""
     table = Table("clouds")
     for count, n, dims in (3, 100, 2), (5, 500, 10), (3, 2000, 3):
         rng = np.random.default_rng(SEED)
         given = [mixture(rng, n, dims) for _ in range(count)]
         even = [np.full(n, 1 / n)] * count
-        found, seconds = ours(partial(wm.barycenter_sample, given, init=given[0]))
+        solve_ours = partial(wm.barycenter_sample, given, init=given[0])
 
         def objective(points, given=given):
             return np.mean([wm.solve_sample(points, own).cost for own in given])
 
         solve = partial(ot.lp.free_support_barycenter, given, even, given[0])
         rivals = [("POT", lambda steps, solve=solve: partial(solve, numItermax=steps))]
-        goal = 1.001 * objective(found)
-        peer = fastest(
-            rivals, lambda own, goal=goal, objective=objective: objective(own) <= goal, seconds
-        )
+        goal = 1.001 * objective(solve_ours(tol=1e-6))
+
+        def is_good(points, goal=goal, objective=objective):
+            return objective(points) <= goal
+
+        peer = fastest(rivals, is_good, seconds := _loosest(solve_ours, is_good))
         table.add([f"{count} x {n:,} in {dims}-D"], seconds, peer)
     table.close()
 

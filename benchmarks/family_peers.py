@@ -54,11 +54,14 @@ def unbalanced(cost, a, b, reg, rho):
         return lambda: geomloss.ot.solve(cost, **options).plan.numpy()
 
     for dtype in BOTH:
-        yield "POT", partial(pot, "sinkhorn", dtype)
-        yield "POT invariant", partial(pot, "sinkhorn_translation_invariant", dtype)
+        yield f"POT {dtype.__name__}", partial(pot, "sinkhorn", dtype)
+        yield (
+            f"POT invariant {dtype.__name__}",
+            partial(pot, "sinkhorn_translation_invariant", dtype),
+        )
     yield "OTT-JAX", partial(ott, False, np.float64)
-    yield "OTT-JAX log", partial(ott, True, np.float32)
-    yield "GeomLoss", by_geomloss
+    yield "OTT-JAX log float32", partial(ott, True, np.float32)
+    yield "GeomLoss float32", by_geomloss
 
 
 def exact_unbalanced(cost, a, b, rho):
@@ -90,12 +93,11 @@ def barycenters(H, reg, is_debiased):
         )
 
     def ott(is_log, steps):
-        def solve(H):
-            space = Grid(x=axes, epsilon=reg) if len(axes) > 1 else Geometry(cost, epsilon=reg)
-            solver = FixedBarycenter(lse_mode=is_log, debiased=is_debiased, **_fixed(steps))
-            return solver(FixedBarycenterProblem(space, H)).histogram
-
-        return _compiled(solve, H.reshape(len(H), -1))
+        space = Grid(x=axes, epsilon=reg) if len(axes) > 1 else Geometry(cost, epsilon=reg)
+        solver = FixedBarycenter(lse_mode=is_log, debiased=is_debiased, **_fixed(steps))
+        problem = FixedBarycenterProblem(space, jax.numpy.asarray(H.reshape(len(H), -1)))
+        solver(problem).histogram.block_until_ready()  # it compiles itself
+        return lambda: np.asarray(solver(problem).histogram)
 
     yield "POT", partial(pot, "sinkhorn")
     yield "OTT-JAX", partial(ott, False)

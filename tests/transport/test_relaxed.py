@@ -12,6 +12,11 @@ import wassermap as wm
 pytestmark = pytest.mark.filterwarnings("ignore:If reg_type")
 
 
+@pytest.fixture(params=[(23, 31), (520, 530)], ids=["small", "large"])
+def shape(request):
+    return request.param
+
+
 @pytest.fixture
 def unequal(clouds):
     cost, a, b = clouds

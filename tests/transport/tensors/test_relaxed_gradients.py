@@ -42,7 +42,7 @@ def test_gradients_in_points_and_in_one_sides_weights(rho, reg):
 def test_large_paths_give_the_slope_along_a_line(option, path, request):
     if path == "trees":
         request.getfixturevalue("as_if_large")
-    given = leaves((380, 2), (400, 2), 380, 400)
+    given = leaves((520, 2), (530, 2), 520, 530)
     given[3].data[:5] *= 1e-4
     moves = [
         own.detach() * (own.detach() - 0.6) for own in leaves(*(own.shape for own in given), seed=1)

@@ -5,18 +5,33 @@ Sinkhorn step is that of Benamou et al. (2015). For the debiased one (Janati, Cu
 2020) it is reg * log(d), where d * (K d) is the barycentre. Newton's steps keep that mean.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from wassermap.arrays import Floats
-from wassermap.runtime.lanes import padded
-from wassermap.transport.barycenters.stacked_kernels import StackedKernel
+from wassermap.runtime.compiler import kernel
+from wassermap.runtime.lanes import (
+    LANES,
+    absolute,
+    exp,
+    full_like,
+    load,
+    log,
+    maximum,
+    padded,
+    store,
+    total,
+    where_less,
+)
+from wassermap.transport.barycenters.stacked_kernels import StackedKernel, exponentiate, own_kernel
 from wassermap.transport.barycenters.support import Support
+from wassermap.transport.entropic.c_transform import pad_potentials
 from wassermap.transport.entropic.relaxed_steps import LIGHT, multiply_scaling
 from wassermap.transport.entropic.sinkhorn_newton import anneal
 from wassermap.transport.entropic.step_rule import AIM, FAST, LONGEST_STEP
-from wassermap.transport.entropic.structured.any_kernel import FINELY
+from wassermap.transport.entropic.structured.any_kernel import FINELY, applied
 from wassermap.transport.momentum import Momentum
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.start import Start
@@ -36,27 +51,15 @@ class Aim(NamedTuple):
     may_rest: bool  # whether the removal of the blur may end at `_RESTING_TOL`
 
 
-class Blur:
-    """K, the Gibbs kernel of the support itself."""
-
-    def __init__(self, support: Support, reg: float, tol: float) -> None:
-        n = support.costs.shape[0]
-        self._kernel = StackedKernel(support, 1)
-        self._x = np.zeros(padded(n))
-        self._x[:n] = 1
-        self._kernel.rebuild(np.where(self._x, 0, -np.inf), self._x, reg, tol**2)
-        self._factors: Floats | None = None
-        self._reg = reg
-
-    def __call__(self, values: Floats) -> Floats:
-        """With the costs counted from the least on the diagonal."""
-        self._x[: len(values)] = values
-        sums = np.empty(len(values))
-        self._kernel.add_pass(np.zeros(len(values)), self._x, True, sums, np.zeros(len(self._x)))
-        if self._factors is None:
-            offsets = self._kernel.offsets()[0]
-            self._factors = np.exp((offsets - offsets.max()) / self._reg)
-        return sums * self._factors
+def blur_of(support: Support, reg: float, tol: float) -> Callable[[Floats], Floats]:
+    """The product with K, the Gibbs kernel of the support itself, up to a factor."""
+    if not support.costs.is_structured(is_exact=False):
+        return exponentiate((support.whole.min() - support.whole) / reg).dot
+    n = support.costs.shape[0]
+    gibbs, g = own_kernel(support, 1), pad_potentials(np.zeros(n))
+    gibbs.rebuild(g, np.exp(g) / n, reg, tol**2)
+    factors = np.exp((gibbs.tops - gibbs.tops.max()) / reg)
+    return lambda values: factors * applied(gibbs, values)
 
 
 class Agreement:
@@ -70,8 +73,10 @@ class Agreement:
         self._tol = aim.tol
         self._light = LIGHT * min(aim.tol, 1) / n
         self._factors = np.ones((len(weights), padded(n)))
+        self._floored = np.empty(self._factors.shape)
+        self._agreed = np.empty(padded(n))
         self.weights = weights
-        self.log_d = np.zeros(n)
+        self.log_d: Floats = np.zeros(n)
         self.added = np.empty(0)
 
     def by_plan(self, vector: Floats) -> Floats:
@@ -84,9 +89,9 @@ class Agreement:
         self._last_bias = np.inf
         self.is_resting = False
         if self._is_debiased:
-            self.blur = Blur(self._support, reg, self._tol)
+            self.blur = blur_of(self._support, reg, self._tol)
             self._resting_tol = _RESTING_TOL[self._support.blur_width(reg) > _WIDE]
-            self._blurred = self.blur(np.exp(self.log_d))
+            self._set_d(self.log_d)
 
     def rebase(self, g: Floats) -> None:
         pass
@@ -98,20 +103,20 @@ class Agreement:
         pass
 
     def fit_columns(self, scaling: Floats, received: Floats, b: Floats) -> float:
-        arriving = self.by_plan(received)
-        self.barycenter = arriving.sum(axis=0)
-        self._floored = np.maximum(arriving / self.weights[:, None], self._light)
-        self._agreed = np.exp(self.weights @ np.log(self._floored))
-        np.multiply(self.weights[:, None], self._agreed, out=self.by_plan(b))
-        self.apart = np.abs(self.by_plan(b) - arriving).sum()
+        self.apart = _agree(received, self.weights, self._light, self._floored, self._agreed, b)
+        self._received = received
         self.bias = 0.0
         if self._is_debiased:
-            self.bias = np.abs(np.exp(self.log_d) * self._blurred - self._agreed).sum()
-        self.error = float(self.apart + self.bias)
+            self.bias = float(np.abs(self._own - self._agreed[: self._n]).sum())
+        self.error = self.apart + self.bias
         return 0.0 if self.is_resting else self.bias
 
+    @property
+    def barycenter(self) -> Floats:
+        return self.by_plan(self._received).sum(axis=0)
+
     def scale_columns(self, scaling: Floats) -> float:
-        agreed = self._agreed
+        agreed = self._agreed[: self._n]
         if self._is_debiased and not self.is_resting:
             is_slow = self.bias > max(_SLOW * self._last_bias, self.apart)
             self._slow_rounds = (self._slow_rounds + 1) * is_slow
@@ -120,7 +125,7 @@ class Agreement:
             self.is_resting = self._may_rest and is_near and self._slow_rounds > 1
         if self._is_debiased and not self.is_resting:
             agreed = agreed * np.exp(self._deblur())
-        np.divide(agreed, self._floored, out=self._factors[:, : self._n])
+        np.divide(agreed, self._floored[:, : self._n], out=self._factors[:, : self._n])
         return multiply_scaling(scaling, self._factors.ravel())
 
     def _deblur(self) -> Floats:
@@ -129,32 +134,35 @@ class Agreement:
         That is ill-conditioned, and takes passes of one kernel only. So it gets several steps, as
         long as the plans agree better than it does.
         """
-        wanted = self._agreed * np.exp(-self.log_d)
+        agreed = self._agreed[: self._n]
+        wanted = agreed * np.exp(-self.log_d)
         goal = max(FAST**2 * self.bias, self.apart, FAST * self._tol)
         momentum = Momentum()
+        low, high = self.log_d - 2 * LONGEST_STEP, self.log_d + 2 * LONGEST_STEP
         ahead: Floats = self.log_d
-        blurred = self._blurred
+        d, blurred = np.exp(ahead), self._blurred
         for _ in range(_DEBLURRING * (1 + self._slow_rounds // 4)):
-            step = np.clip(np.log(wanted / blurred), -LONGEST_STEP, LONGEST_STEP)
+            step = np.log(wanted / blurred)
             reached = ahead + step
-            if np.exp(ahead) @ np.abs(wanted - blurred) <= goal:
+            if d @ np.abs(wanted - blurred) <= goal:
                 break
-            ahead = momentum.ahead(reached, step * self._agreed)
-            ahead = np.clip(ahead, self.log_d - 2 * LONGEST_STEP, self.log_d + 2 * LONGEST_STEP)
-            blurred = self.blur(np.exp(ahead))
-        change = (reached - self.log_d) / 2
-        self.log_d = self.log_d + change
-        self._blurred = self.blur(np.exp(self.log_d))
+            ahead = np.minimum(np.maximum(momentum.ahead(reached, step * agreed), low), high)
+            blurred = self.blur(d := np.exp(ahead))
+        change = (np.minimum(np.maximum(reached, low), high) - self.log_d) / 2
+        self._set_d(self.log_d + change)
         return change
+
+    def _set_d(self, log_d: Floats) -> None:
+        self.log_d = log_d
+        self._blurred = self.blur(d := np.exp(log_d))
+        self._own = d * self._blurred
 
     def curvature(self, a: Floats) -> Agreement:
         self.firm = a
         return self
 
     def project(self, vector: Floats, inverse: Floats) -> None:
-        own, pulls = self.by_plan(vector), self.by_plan(inverse) * self.weights[:, None]
-        stiffness = np.maximum(self.weights @ pulls, 1e-300)
-        own -= self.weights[:, None] * (np.einsum("kj,kj->j", pulls, own) / stiffness)
+        _keep_mean(self.weights, inverse, vector)
 
     def confine(self, scaling: Floats, step: Floats) -> None:
         """Shorten a bin's steps together. The longest stays just too long, to count as clipped."""
@@ -163,6 +171,43 @@ class Agreement:
 
     def dual(self, tops: Floats, sums: Floats, scaling: Floats, a: Floats) -> float:
         return -float(a @ np.log(np.maximum(sums, 1e-300)))
+
+
+@kernel
+def _agree(
+    received: Floats, weights: Floats, light: float, floored: Floats, agreed: Floats, b: Floats
+) -> float:
+    """Set each plan's b by the geometric mean of what they deliver. Returns the L1 gap to that."""
+    width = len(agreed)
+    apart = full_like(b, 0)
+    for j in range(0, width, LANES):
+        mean = full_like(b, 0)
+        for k, weight in enumerate(weights):
+            own = maximum(load(received, k * width + j) * (1 / weight), light)
+            store(floored, k * width + j, own)
+            mean += weight * log(own)
+        mean = exp(mean)
+        store(agreed, j, mean)
+        for k, weight in enumerate(weights):
+            at = k * width + j
+            store(b, at, where_less(0, load(b, at), weight * mean, 0))
+            apart += absolute(load(b, at) - load(received, at))
+    return total(apart)
+
+
+@kernel
+def _keep_mean(weights: Floats, inverse: Floats, vector: Floats) -> None:
+    """Take from a residual what the preconditioner would turn into a change of the mean."""
+    width = len(vector) // len(weights)
+    for j in range(0, width, LANES):
+        change = stiffness = full_like(vector, 0)
+        for k, weight in enumerate(weights):
+            pull = weight * load(inverse, k * width + j)
+            change = change + pull * load(vector, k * width + j)
+            stiffness = stiffness + pull * weight
+        change = change / maximum(stiffness, 1e-300)
+        for k, weight in enumerate(weights):
+            store(vector, k * width + j, load(vector, k * width + j) - weight * change)
 
 
 class Agreed(NamedTuple):

@@ -18,6 +18,7 @@ from wassermap.transport.costs.protocols import Costs
 from wassermap.transport.costs.row_blocks import CostRows
 
 _DEFAULT_WIDTH = 2
+_NEAREST = 1000  # bins
 _FINEST = 1e-6  # the default reg over the costs' spread, at least
 
 
@@ -80,11 +81,13 @@ class Support:
         """For a few bins, what it costs more to leave than to stay."""
         rows = self.rows.probe()
         excess = rows - rows.min(axis=1, keepdims=True)
-        return np.where(excess > 0, excess, np.inf)
+        nearest = min(_NEAREST, excess.shape[1] - 1)
+        return np.partition(np.where(excess > 0, excess, np.inf), nearest)[:, : nearest + 1]
 
     def blur_width(self, reg: float) -> float:
-        """Over about how many bins the mass of one is spread."""
-        return 1 + float(np.median(np.exp(np.maximum(self._excess / -reg, -50)).sum(axis=1)))
+        """Over about how many bins the mass of one is spread, if they are few."""
+        spilt = np.sort(np.exp(np.maximum(self._excess / -reg, -50)).sum(axis=1))
+        return 1 + float(spilt[len(spilt) // 2])
 
     def default_reg(self) -> float:
         """As sharp as the bins resolve. Removing a wider blur would magnify every error."""

@@ -20,11 +20,11 @@ from wassermap.transport.entropic.c_transform import (
     fill_left_out,
     pad_potentials,
 )
-from wassermap.transport.entropic.gibbs import plan_rows, row_potentials
+from wassermap.transport.entropic.gibbs import copy_into, plan_rows, row_potentials
 from wassermap.transport.entropic.large_kernel import LargeKernel
 from wassermap.transport.entropic.plans import plan_blocks
 from wassermap.transport.entropic.relaxed_steps import LIGHT, cold_start, new_relaxation
-from wassermap.transport.entropic.sinkhorn_newton import anneal, copy_into, small_kernel
+from wassermap.transport.entropic.sinkhorn_newton import anneal, small_kernel
 from wassermap.transport.entropic.step_rule import AIM, USED_COSTS
 from wassermap.transport.problem.batch import FORBIDDEN, INVALID, Batch, Chunk, Solutions
 from wassermap.transport.problem.constraint import Constraint, column_error

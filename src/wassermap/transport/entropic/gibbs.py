@@ -195,3 +195,10 @@ def row_potentials(costs: Floats, a: Floats, g: Floats, reg: float, f: Floats) -
             f[i] = row_potential(a[i], row.sum(), top, reg)
         else:
             f[i] = row_potential(1.0, 1.0, _top(costs, i, g), 0.0)
+
+
+@kernel
+def copy_into(out: Floats, source: Floats) -> None:
+    """Compiles far faster than an assignment to a slice."""
+    for j in range(len(source)):
+        out[j] = source[j]

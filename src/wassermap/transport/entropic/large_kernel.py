@@ -58,6 +58,10 @@ class LargeKernel:
         self._dense: Floats | None = None
         self._sparse: SparseKernel | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        return self._sparse is None
+
     def rebuild(self, g: Floats, b: Floats, reg: float, tol: float) -> None:
         self._g = g.copy()
         self._reg = reg

@@ -23,6 +23,7 @@ from wassermap.runtime.lanes import (
     store,
     where_less,
 )
+from wassermap.transport.entropic.gibbs import copy_into
 from wassermap.transport.entropic.step_rule import LONGEST_STEP
 from wassermap.transport.problem.constraint import Constraint
 from wassermap.transport.problem.relaxation import (
@@ -113,10 +114,8 @@ class Relaxation(NamedTuple):
 
     def finish(self, b: Floats, constraint: Constraint) -> None:
         """Leave the marginals in the constraint."""
-        for i in range(len(constraint.a)):
-            constraint.a[i] = self.rows[_MARGINAL, i]
-        for j in range(len(constraint.b)):
-            constraint.b[j] = b[j]
+        copy_into(constraint.a, self.rows[_MARGINAL, : len(constraint.a)])
+        copy_into(constraint.b, b[: len(constraint.b)])
 
 
 def new_relaxation(rules: Rules | None, n: int, m: int) -> Any:

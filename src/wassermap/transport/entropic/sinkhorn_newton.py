@@ -23,7 +23,7 @@ from wassermap.runtime.compiler import compiled_form, kernel
 from wassermap.runtime.lanes import LANES, exp, load, store
 from wassermap.runtime.polling import poll
 from wassermap.transport.entropic import step_rule as rule
-from wassermap.transport.entropic.gibbs import dense_pass, fill_dense
+from wassermap.transport.entropic.gibbs import copy_into, dense_pass, fill_dense
 from wassermap.transport.entropic.relaxed_steps import Curvature
 from wassermap.transport.problem.constraint import (
     Constraint,
@@ -34,6 +34,7 @@ from wassermap.transport.problem.constraint import (
 from wassermap.transport.problem.start import Start
 
 _ENTRIES_AT_ONCE = 2**26  # between looks for Ctrl-C
+_WHOLE_REACH = 2.5  # times that of a truncated kernel
 _PASS_OVERHEAD = 1000  # entries
 
 # The rows of the work array.
@@ -65,6 +66,16 @@ def rebuild(gibbs: Any, g: Floats, b: Floats, reg: float, tol: float) -> None:
 def add_pass(gibbs: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats) -> None:
     """As `dense_pass`."""
     gibbs.add_pass(a, x, is_scaling, sums, out)
+
+
+def reach_of(gibbs: Any) -> float:
+    """How far the scalings may spread before a rebuild, in units of the regulariser."""
+    return rule.REACH * (_WHOLE_REACH if getattr(gibbs, "is_whole", False) else 1)
+
+
+@compiled_form(reach_of)
+def _reach_compiled(gibbs: Any) -> float:
+    return rule.REACH * _WHOLE_REACH
 
 
 def _tell_error(reg: float, error: float, tol: float) -> None:
@@ -140,7 +151,7 @@ def _converge(
     is_slow = False
     while error > tol and passes < budget and idle < rule.patience(careful):
         before = error
-        if _scale(constraint, work, relaxation) > np.exp(rule.REACH):
+        if _scale(constraint, work, relaxation) > np.exp(reach_of(gibbs)):
             _absorb(g, work, reg)
             _build(gibbs, constraint, g, reg, tol, relaxation)
         error = _measure(gibbs, constraint, work, _SCALING, sums[0], relaxation)
@@ -295,13 +306,6 @@ def _receive(work: Floats, row: int) -> None:
     for j in range(work.shape[1]):
         work[_RECEIVED, j] = work[row, j] * work[_PRODUCT, j]
         work[_PRODUCT, j] = 0
-
-
-@kernel
-def copy_into(out: Floats, source: Floats) -> None:
-    """Compiles far faster than an assignment to a slice."""
-    for j in range(len(source)):
-        out[j] = source[j]
 
 
 @kernel

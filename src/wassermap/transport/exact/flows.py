@@ -1,5 +1,6 @@
 """Exact plans, as the arcs that carry flow."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,11 +9,11 @@ from scipy import sparse
 
 from wassermap.arrays import Floats, Ints, read_only
 from wassermap.runtime.compiler import kernel
-from wassermap.transport.arguments import Shape
+from wassermap.transport.arguments import Shape, item_index
 from wassermap.transport.exact.basis import PARENT, PREVIOUS, Basis, plan_cost
 from wassermap.transport.problem.batch import per_item
 from wassermap.transport.problem.constraint import Constraint, column_error
-from wassermap.transport.result import Plans, each_times
+from wassermap.transport.result import Plans
 
 
 class Flows(NamedTuple):
@@ -114,7 +115,14 @@ class ExactPlans(Plans):
         return self.flows.sources, self.flows.targets
 
     def times(self, values: Floats, plan: Any) -> Floats:
-        return each_times(self.sparse_plan(), values)
+        batch = np.broadcast_shapes(self.batch, values.shape[:-2])
+        indices = item_index(self.batch, batch), item_index(values.shape[:-2], batch)
+        stack = np.array(values, np.float64, order="C").reshape(
+            math.prod(values.shape[:-2]), *values.shape[-2:]
+        )
+        out = np.zeros((len(indices[0]), self.shape[0], values.shape[-1]))
+        _carry(self.flows, self.mass, *indices, stack, out)
+        return out.reshape(batch + out.shape[1:]).astype(np.result_type(self.dtype, values))
 
     def sparse_plan(self) -> Any:
         def make(t: int) -> sparse.csr_array:
@@ -132,3 +140,17 @@ def _scatter(flows: Flows, mass: Floats, plans: Floats) -> None:
         for at, amount in enumerate(flows.amounts[t]):
             if amount > 0:
                 plans[t, flows.sources[t, at], flows.targets[t, at]] = amount * mass[t]
+
+
+@kernel
+def _carry(
+    flows: Flows, mass: Floats, of_plan: Ints, of_values: Ints, values: Floats, out: Floats
+) -> None:
+    for item, t in enumerate(of_plan):
+        for at, amount in enumerate(flows.amounts[t]):
+            row, own = (
+                out[item, flows.sources[t, at]],
+                values[of_values[item], flows.targets[t, at]],
+            )
+            for axis in range(len(own) if amount > 0 else 0):
+                row[axis] += amount * mass[t] * own[axis]

@@ -35,11 +35,10 @@ from wassermap.transport.costs.protocols import CostGradient, Merge
 from wassermap.transport.costs.row_blocks import Blocks, CostRows
 from wassermap.transport.entropic.attempt import kernel_buffer
 from wassermap.transport.entropic.c_transform import pad_potentials
-from wassermap.transport.entropic.gibbs import gibbs_row
+from wassermap.transport.entropic.gibbs import copy_into, gibbs_row
 from wassermap.transport.entropic.large_kernel import LargeKernel
 from wassermap.transport.entropic.relaxed_steps import Curvature
 from wassermap.transport.entropic.sinkhorn_newton import (
-    copy_into,
     rebuild,
     small_kernel,
     solve_hessian,

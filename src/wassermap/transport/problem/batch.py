@@ -103,7 +103,8 @@ class Batch:
         if structured and self.costs.is_structured(is_exact):
             self.each_structured(items, structured)
             return
-        if not is_small(n, m, is_exact):
+        # A relaxed step runs twice the Python, so one compiled call is faster up to twice the size.
+        if not is_small(n, m // 2 if self.relaxed and not is_exact else m, is_exact):
             for t in items:
                 large(t)
             return

@@ -8,8 +8,8 @@ from numba.extending import register_jitable
 from wassermap.arrays import Floats
 from wassermap.transport.entropic.attempt import Attempt, record
 from wassermap.transport.entropic.c_transform import pad_potentials
+from wassermap.transport.entropic.gibbs import copy_into
 from wassermap.transport.entropic.large_kernel import DROPPED
-from wassermap.transport.entropic.sinkhorn_newton import copy_into
 from wassermap.transport.entropic.structured.any_kernel import (
     FINELY,
     Kernel,

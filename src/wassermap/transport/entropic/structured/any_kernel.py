@@ -11,7 +11,8 @@ from numba.extending import register_jitable
 from wassermap.arrays import Floats
 from wassermap.runtime.compiler import kernel
 from wassermap.runtime.lanes import padded
-from wassermap.transport.entropic.sinkhorn_newton import add_pass, copy_into, rebuild
+from wassermap.transport.entropic.gibbs import copy_into
+from wassermap.transport.entropic.sinkhorn_newton import add_pass, rebuild
 from wassermap.transport.problem.constraint import row_potential
 
 FINELY = 0.01  # times the tolerance, for the kernel that measures or applies a plan

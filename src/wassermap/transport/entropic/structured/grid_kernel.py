@@ -81,6 +81,8 @@ def new_grid(axes: tuple[Floats, ...], outputs_per_bin: int) -> Grid:
 class GridKernel:
     """A `Grid` whose stages run on threads, and whose weights take the room that they need."""
 
+    is_whole = True
+
     def __init__(self, axes: tuple[Floats, ...], workers: Workers) -> None:
         self.grid = new_grid(axes, 4)
         self.workers = workers
@@ -166,7 +168,8 @@ def _add_pass(
     grid: Grid, workers: Any, a: Floats, x: Floats, is_scaling: bool, sums: Floats, out: Floats
 ) -> None:
     given = _forward(grid, workers, x, -1)
-    _weigh_rows(a, sums, is_scaling, given)
+    if not _weigh_rows(a, sums, is_scaling, given):
+        return
     for axis in range(len(grid.sizes) - 1, -1, -1):
         _run(grid, workers, axis, _TRANSPOSED, given, grid.buffers[(axis + 1) % 2])
         given = grid.buffers[(axis + 1) % 2]
@@ -174,9 +177,11 @@ def _add_pass(
 
 
 @kernel
-def _weigh_rows(a: Floats, sums: Floats, is_scaling: bool, products: Floats) -> None:
+def _weigh_rows(a: Floats, sums: Floats, is_scaling: bool, products: Floats) -> bool:
+    """Returns whether any row has a weight."""
     for i in range(len(a)):
         products[i] = row_weight(a, sums, i, products[i], is_scaling)
+    return bool(a.any())
 
 
 @register_jitable(_nrt=True)
