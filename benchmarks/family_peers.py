@@ -107,20 +107,21 @@ def barycenters(H, reg, is_debiased):
 
 def sliced(x, y, a, b, directions):
     """Calls, as there are no steps. Few directions at a time keep them within memory."""
-    parts = np.array_split(directions, max(len(directions) * len(x) // 2**23, 1))
+    parts = np.array_split(directions, 2 ** max(len(x).bit_length() - 16, 0))
 
     def pot(convert):
         given = [None if own is None else convert(own) for own in (x, y, a, b)]
         each = (ot.sliced_wasserstein_distance(*given, projections=convert(own.T)) for own in parts)
         return np.sqrt(np.mean([float(own) ** 2 for own in each]))
 
-    def by_ott(own):
-        return sliced_wasserstein(x, y, a, b, proj_fn=lambda points, **_: points @ own.T)[0]
+    def by_ott(own, *given):
+        return sliced_wasserstein(*given, proj_fn=lambda points, **_: points @ own.T)[0]
 
     yield "POT", partial(pot, np.asarray)
     yield "POT torch", partial(pot, torch.from_numpy)
-    compiled = jax.jit(by_ott).lower(parts[0]).compile()
-    yield "OTT-JAX", lambda: np.sqrt(np.mean([float(compiled(own)) for own in parts]))
+    held = [None if own is None else jax.numpy.asarray(own) for own in (x, y, a, b)]
+    compiled = jax.jit(by_ott).lower(parts[0], *held).compile()
+    yield "OTT-JAX", lambda: np.sqrt(np.mean([float(compiled(own, *held)) for own in parts]))
 
 
 def entropic_gromov(problem, reg, tol):

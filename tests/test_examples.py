@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -46,3 +47,20 @@ def test_colour_transfer(run_example, tmp_path):
     Image.fromarray(dark[::-1] + 30).save("light.png")
     assert f"{30 * 3**0.5:.1f}" in run_example("colour_transfer.py", "dark.png", "light.png")
     np.testing.assert_array_equal(np.asarray(Image.open("colours.png"))[:, 100:], dark + 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("outliers", "balanced: the outliers send 10%.*send 0%.*send 0%"),
+        ("shapes", r"-0.35 +-0.1[78] +0. +0.1[78] +0.35"),
+        ("gradient_flow", r"step 0: [23]\..*step 30: 0.000"),
+        ("domain_adaptation", r"as it is: [4-7]\d%.*carried over: (9\d|100)%"),
+        ("graphs", r"(9\d|100)% of the nodes"),
+    ],
+)
+def test_the_gallery(run_example, tmp_path, name, shown):
+    assert re.search(shown, run_example(f"gallery/{name}.py"), re.DOTALL)
+    pictures = tmp_path / f"{name}.png", EXAMPLES.parent / f"docs/images/gallery/{name}.png"
+    with Image.open(pictures[0]) as made, Image.open(pictures[1]) as kept:
+        assert made.size == kept.size

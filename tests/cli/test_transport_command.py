@@ -165,3 +165,33 @@ def test_dark_shapes_volumes_and_bad_images(run):
     assert "not all black" in run("transport", "a.png", "black.png").error
     assert "damaged" in run("transport", "a.png", "cut.png").error
     assert "coordinates" in run("transport", "a.png", "a.tif").error
+
+
+@pytest.mark.parametrize(
+    ("flags", "cost", "moved"),
+    [
+        (["--mass", "2"], 8, "moves 2, of 3 and 5"),
+        (["--unbalanced", "inf,1"], 12, "moves 3, of 3 and 5"),
+        (["--unbalanced", "2"], 4 * 15**0.5 / np.e, "moves 1.42479"),
+    ],
+)
+def test_unequal_masses(run, flags, cost, moved):
+    write(a="x,weight\n0,3\n", b="x,weight\n2,5\n")
+    done = run("transport", "a.csv", "b.csv", *flags, "-o", "plan.csv", "--plot", "plan.png")
+    assert cost_of(done) == pytest.approx(cost)
+    assert moved in done.err
+    assert pd.read_csv("plan.csv")["mass"].sum() == pytest.approx(cost / 4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--unbalanced or --mass"),
+        (["--unbalanced", "much"], "takes a positive number"),
+        (["--unbalanced", "1", "--mass", "1"], "not both"),
+        (["--mass", "4"], "at most the lesser sum"),
+    ],
+)
+def test_unequal_masses_are_refused_with_the_way_out(run, flags, message):
+    write(a="x,weight\n0,3\n", b="x,weight\n2,5\n")
+    assert message in run("transport", "a.csv", "b.csv", *flags).error
