@@ -24,7 +24,7 @@ from cases import CASES
 
 import wassermap as wm
 
-NOT_CALLED = {"Comparison", "MapQuality", "Samples", "Transport"}  # results of other calls
+NOT_CALLED = {"Barycenter", "Comparison", "MapQuality", "Samples", "Transport"}  # results
 
 
 def seconds(*calls):

@@ -170,3 +170,47 @@ def divergence(n):
     x, y = torch.randn(n, 10, requires_grad=True), torch.rand(n, 10)
     peer = SamplesLoss(blur=0.5, backend="tensorized")
     return backward(SinkhornDivergence(reg=0.5), x, y), backward(peer, x, y)
+
+
+@case("solve_grid", "exact, pixels a side", "POT", (8, 48))
+def grid(side):
+    A, B = weights(2, side**2)
+    pixels = np.indices((side, side)).reshape(2, -1).T
+    return (
+        lambda: wm.solve_grid(A.reshape(side, side), B.reshape(side, side)).cost,
+        lambda: emd(A, B, cdist(pixels, pixels, "sqeuclidean")),
+    )
+
+
+@case("barycenter", "10 histograms on a line", "POT", (50, 500))
+def barycentre(n):
+    H, bins = weights(10, n), np.linspace(0, 1, n)
+    M = np.subtract.outer(bins, bins) ** 2
+    return (
+        lambda: wm.barycenter(H, cost=M, reg=0.002, debiased=False, tol=1e-4),
+        lambda: pot().barycenter(H.T, M, 0.002, stopThr=1e-4 / n),
+    )
+
+
+@case("barycenter_sample", "3 clouds, heavy-tailed", "POT", (50, 500))
+def free_support(n):
+    given = list(np.asarray(table("heavy-tailed", 3 * n, 5), float).reshape(3, n, 5))
+    return (
+        lambda: wm.barycenter_sample(given, init=given[0]),
+        lambda: pot().lp.free_support_barycenter(given, [np.full(n, 1 / n)] * 3, given[0]),
+    )
+
+
+@case("sliced_wasserstein", "heavy-tailed", "POT", (100, 10_000))
+def slices(n):
+    x, y = table("heavy-tailed", 2 * n).reshape(2, n, -1)
+    return (
+        lambda: wm.sliced_wasserstein(x, y),
+        lambda: pot().sliced_wasserstein_distance(x, y, n_projections=128),
+    )
+
+
+@case("solve_gromov", "clusters", "POT", (30, 500))
+def gromov(n):
+    first, second = (cdist(own, own) for own in table("clusters", 2 * n, 5).reshape(2, n, 5))
+    return lambda: wm.solve_gromov(first, second), lambda: pot().solve_gromov(first, second)

@@ -18,7 +18,7 @@ def three_arms(n, angles):
     turns = np.radians(angles)[arms]
     nodes = (along - np.array([0, 1, 3])[arms])[:, None] * np.c_[np.cos(turns), np.sin(turns)]
     nodes += rng.normal(0, 0.08, nodes.shape)
-    return nodes, kneighbors_graph(nodes, 5, mode="distance"), arms
+    return nodes, kneighbors_graph(nodes, 7, mode="distance"), arms
 
 
 first, second = three_arms(60, [90, 210, 350]), three_arms(90, [280, 40, 170])
@@ -29,7 +29,9 @@ print(f"{np.mean(first[2][partners] == second[2]):.0%} of the nodes find their o
 figure, axes = plt.subplots(1, 2, figsize=(10, 3), layout="constrained")
 colours = np.arange(60), partners
 titles = "The first graph", "The second, in the colours of its partners"
-for ax, (nodes, edges, _), colour, title in zip(axes, (first, second), colours, titles, strict=True):
+for ax, (nodes, edges, _), colour, title in zip(
+    axes, (first, second), colours, titles, strict=True
+):
     ax.add_collection(LineCollection(nodes[np.transpose(edges.nonzero())], color="0.7", lw=0.6))
     ax.scatter(*nodes.T, c=colour, cmap="turbo", vmin=0, vmax=59, s=30, zorder=2)
     ax.set(title=title, xticks=[], yticks=[])

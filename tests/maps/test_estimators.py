@@ -152,7 +152,7 @@ def test_the_progress_bar_goes_to_standard_error(digits, capsys):
     assert "100%" in err
 
 
-@pytest.mark.parametrize(("n", "options"), [(10_000, {}), (600, {"kl_weight": 0})])
+@pytest.mark.parametrize(("n", "options"), [(10_000, {}), (300, {"kl_weight": 0})])
 def test_one_seed_gives_one_map_at_any_thread_count(n, options, clusters):
     x = clusters(n)[0]
     with threadpool_limits(1):

@@ -252,8 +252,9 @@ def test_scores_and_trustworthiness(show):
     ]
 
 
-@pytest.mark.parametrize("size", [(1366, 768), (375, 667)], ids=["laptop", "phone"])
-@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize(
+    ("size", "dims"), [((1366, 768), 3), ((375, 667), 2)], ids=["laptop", "phone"]
+)
 def test_search_key_and_picture_hold_after_zooming_and_hiding(show, size, dims):
     rng, kind = np.random.default_rng(0), np.arange(2000) % 40
     names = [

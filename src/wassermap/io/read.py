@@ -1,5 +1,7 @@
 """The front doors: read_spectra, read_samples and read_metadata."""
 
+from __future__ import annotations  # or inspect.signature fails on what only mypy imports
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy

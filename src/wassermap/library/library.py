@@ -1,5 +1,7 @@
 """The Library: what users call."""
 
+from __future__ import annotations  # or inspect.signature fails on what only mypy imports
+
 import dataclasses
 import warnings
 from collections.abc import Iterator, Sequence

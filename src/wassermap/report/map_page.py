@@ -1,5 +1,7 @@
 """One offline page with an interactive map and its quality figures."""
 
+from __future__ import annotations  # or inspect.signature fails on what only mypy imports
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -154,7 +156,8 @@ def _equal_rows(points: np.ndarray) -> list[list[int]]:
     """The samples that share a point."""
     frame = pd.DataFrame(points)
     repeated = frame[frame.duplicated(keep=False)]
-    return [rows.tolist() for rows in repeated.groupby(list(frame.columns)).groups.values()]
+    groups = repeated.groupby(list(frame.columns)).indices
+    return [repeated.index[rows].tolist() for rows in groups.values()]
 
 
 def _column(name: str, values: pd.Series, is_label: bool) -> dict[str, Any]:

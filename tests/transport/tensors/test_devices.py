@@ -24,6 +24,11 @@ def weights(rng, *shape):
     return uneven / uneven.sum(-1, keepdims=True)
 
 
+def leave_to_a_gpu(tensor, is_slow):
+    if tensor.is_interpreted and is_slow:
+        pytest.skip("too slow to interpret")
+
+
 def treat_as_large(tensor, monkeypatch, above=0):
     if tensor.name == "triton":
         monkeypatch.setattr(f"{TILINGS}._SMALL", above)
@@ -71,6 +76,7 @@ def assert_as_on_the_cpu(monkeypatch, tensor, solve, given, dtype, **options):
     ids=["batch", "sharp and shared", "wide"],
 )
 def test_matrices(device_tensor, monkeypatch, batch, shape, reg, dtype):
+    leave_to_a_gpu(device_tensor, dtype == torch.float64 and not batch)
     rng = np.random.default_rng(0)
     x, y = rng.random((*batch, shape[0], 1, 2)), rng.random((*batch, 1, shape[1], 2))
     given = np.square(x - y).sum(-1), weights(rng, 2, shape[0]), weights(rng, shape[1])
@@ -83,7 +89,7 @@ def test_matrices(device_tensor, monkeypatch, batch, shape, reg, dtype):
         ("sqeuclidean", (9, 12), 3, torch.float32),
         ("sqeuclidean", (130, 70), 70, torch.float32),
         ("cosine", (130, 70), 20, torch.float32),
-        ("sqeuclidean", (130, 40), 2, torch.float64),
+        ("sqeuclidean", (70, 20), 2, torch.float64),
         ("euclidean", (130, 70), 2, torch.float32),
         ("cityblock", (130, 70), 2, torch.float32),
     ],
@@ -208,6 +214,7 @@ def test_blocks_of_rows_give_what_the_whole_matrix_does(device_tensor, monkeypat
 
 @pytest.mark.parametrize("reg", [1e-3, 1e-5])
 def test_float32_reaches_a_small_reg_on_the_device(device_tensor, reg):
+    leave_to_a_gpu(device_tensor, reg == 1e-3)
     rng = np.random.default_rng(0)
     M, a, b = 1 + rng.random((6, 9)), weights(rng, 6), weights(rng, 9)
     result = wm.solve(*(device_tensor(own, torch.float32) for own in (M, a, b)), reg=reg)

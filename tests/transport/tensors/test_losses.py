@@ -180,7 +180,7 @@ def test_the_operator_keeps_torchs_rules(fast_tensor, reg):
 
     x, y = (fast_tensor(random(*shape), grad=True) for shape in ((2, 3, 2), (4, 2)))
     checks = "test_schema", "test_autograd_registration", "test_faketensor"
-    arguments = x, y, None, None, "sqeuclidean", reg, 1e-6, 1000, None, None
+    arguments = x, y, None, None, "sqeuclidean", reg, 1e-6, 1000, None, None, None
     assert set(torch.library.opcheck(solve, arguments, test_utils=checks).values()) == {"SUCCESS"}
 
 

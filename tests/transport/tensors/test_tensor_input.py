@@ -110,7 +110,6 @@ def flawed(values, at, value):
         (wm.solve, (flawed(M, (1, 2), -np.inf),), r"M\[1, 2\] is -inf"),
         (wm.solve, (flawed(M, 1, np.inf),), "No plan exists"),
         (wm.solve, (flawed(M, (slice(None), 1), np.inf),), "No plan exists"),
-        (wm.solve, (flawed(M, (slice(3), slice(3)), np.inf),), "No plan exists"),
         (wm.solve, (M, flawed(A, (1, 2), -0.1)), r"a\[1, 2\] is -0.1"),
         (wm.solve, (M, A, 2 * B), "equal masses"),
         (wm.solve, (M, B), "a must end in 4 weights"),
@@ -123,6 +122,11 @@ def flawed(values, at, value):
 def test_bad_input_is_named_on_every_device(tensor, solve, given, message):
     with pytest.raises(wm.InputError, match=message):
         solve(*map(tensor, given), reg=0.1)
+
+
+def test_rows_that_share_too_few_columns_have_no_plan(tensor):
+    with pytest.raises(wm.InputError, match="No plan exists"):
+        wm.solve(tensor(flawed(M, (slice(3), slice(3)), np.inf)), reg=0.1, max_iter=30)
 
 
 def test_tensors_on_two_devices_are_refused():

@@ -129,6 +129,7 @@ class _SharedMatrix:
         products = self._row_sums(x)
         if is_scaling:
             sums[:] = products
+        sums = np.maximum(sums, 1e-300)
         weights = self._of_rows * (a / sums if is_scaling else a * (products / sums) / sums)
 
         def back(at: int) -> None:
