@@ -211,7 +211,7 @@ def _with_gradient(distance, x, y, directions):
 
 
 def sliced(data):
-    """128 directions, the same for all."""
+    """The same directions for all: 128, or 16 on a million points, to spare the peers' memory."""
     table = Table("points", "kind")
     for n, dims, kind in (
         (1000, 3, "float64"), (1000, 100, "weighted"), (30_000, 10, "float32"),
@@ -221,7 +221,7 @@ def sliced(data):
         rng = np.random.default_rng(SEED)
         dtype = np.float64 if kind in ("float64", "weighted") else np.float32
         x, y = (own.astype(dtype) for own in clouds(n, dims, seed=SEED))
-        directions = rng.normal(size=(128, dims))
+        directions = rng.normal(size=(128 if n < 10**6 else 16, dims))
         directions = (directions / np.linalg.norm(directions, axis=1)[:, None]).astype(dtype)
         a, b = rng.dirichlet(np.ones(n), 2) if kind == "weighted" else (None, None)
         if kind == "gradient":

@@ -124,9 +124,9 @@ def test_bad_input_is_named_on_every_device(tensor, solve, given, message):
         solve(*map(tensor, given), reg=0.1)
 
 
-def test_rows_that_share_too_few_columns_have_no_plan(tensor):
+def test_rows_that_share_too_few_columns_have_no_plan(fast_tensor):
     with pytest.raises(wm.InputError, match="No plan exists"):
-        wm.solve(tensor(flawed(M, (slice(3), slice(3)), np.inf)), reg=0.1, max_iter=30)
+        wm.solve(fast_tensor(flawed(M, (slice(3), slice(3)), np.inf)), reg=0.1)
 
 
 def test_tensors_on_two_devices_are_refused():

@@ -132,7 +132,7 @@ def cold_start(rules: Rules, start: Start, has_forbidden: bool) -> Start:
     """From that of the balanced problem. A column that may stay empty need not chase the rows."""
     rows, columns = rules
     if not is_fixed(columns):
-        np.minimum(start.g, columns.rho if columns.capacity == 1 else 0, out=start.g)
+        start.g[:] = np.minimum(start.g, columns.rho if columns.capacity == 1 else 0)
     uncertainty = min(start.uncertainty, _PRICED_OUT * columns.rho)
     if has_forbidden:  # parts that share no pair may differ in their masses, and so in their prices
         for rho in rows.rho, columns.rho:
