@@ -19,8 +19,8 @@ ORDER = {
     "wording parameters arrays runtime errors",
     "library": "library wml_file summary upkeep search fitting contents backtest models lots "
     "simulated",
-    "io": "transport demo_data read preparation folder one_file formats write tables storage "
-    "samples options guard",
+    "io": "transport demo_data read preparation metadata_sheet folder folder_listing alike_scans "
+    "one_file formats write tables storage samples options cells guard",
     "maps": "saved scanpy_maps baselines wmap wtsne tsne estimator wmm_file fitted quality "
     "datasets layout graph neighbours metrics pca method checks",
     "transport": "pairwise barycenters gromov sliced front_doors tensors earlier_results gradients "

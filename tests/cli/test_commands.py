@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -140,3 +141,11 @@ def test_a_plain_map_imports_no_library_that_it_does_not_use(lots, tmp_path):
     loaded = set(python("-c", script, folder=tmp_path).stdout.split())
     assert "wassermap.maps.wtsne" in loaded
     assert not loaded & {"matplotlib", "jinja2", "openpyxl", "scipy.signal", "requests"}
+
+
+def test_chinese_text_does_not_crash_a_western_console(run, lots):
+    lots.rename(columns={"origin": "产地"}).to_csv("lots.csv", index=False)
+    assert not run("library", "build", "lots.csv", "--label", "产地", "-o", "lots.wml").error
+    command = sys.executable, "-m", "wassermap", "library", "info", "lots.wml"
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u4ea7\u5730" in shown

@@ -195,3 +195,38 @@ def test_unequal_masses(run, flags, cost, moved):
 def test_unequal_masses_are_refused_with_the_way_out(run, flags, message):
     write(a="x,weight\n0,3\n", b="x,weight\n2,5\n")
     assert message in run("transport", "a.csv", "b.csv", *flags).error
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cost"),
+    [
+        ("bin,mass\nlow,6\nmid,3\nhigh,1\n", "bin,mass\nHigh,1\nlow,6\nmid,3\n", 0),
+        ("low,mid,high\n6,3,1\n", "high,low,mid\n1,6,3\n", 0),
+        ("bin,mass\nmid,1\nhigh,1\n", "bin,mass\nlow,1\nmid,1\nhigh,0\n", 2),
+        ("Lat,Lon\n48,11\n52,13\n", "lon,lat\n11,48\n13,52\n", 0),
+    ],
+)
+def test_bins_and_coordinates_go_by_their_names(run, a, b, cost):
+    write(a=a, b=b)
+    assert cost_of(run("transport", "a.csv", "b.csv")) == pytest.approx(cost)
+
+
+def test_names_that_agree_only_in_part_are_refused(run):
+    write(a="lat,lon\n48,11\n52,13\n", b="lon,latitude\n11,48\n13,52\n")
+    assert "share some names" in run("transport", "a.csv", "b.csv").error
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        "from,Derry,Cork\nBath,1,9\nAyr,4,1\n",
+        ",Bath,Ayr\ncork,9,1\nderry,1,4\n",
+        "Derry,Cork\n4,1\n1,9\n",
+        ",Ely,Derry,Cork\nBath,7,1,9\nEly,0,7,7\nAyr,7,4,1\n",
+    ],
+)
+def test_costs_go_by_their_names(run, costs):
+    write(a="name,mass\nAyr,3\nBath,1\n", b="name,mass\nCork,2\nDerry,2\n", costs=costs)
+    assert cost_of(run("transport", "a.csv", "b.csv", "--cost", "costs.csv")) == 7
+    write(b="name,mass\nCork,2\nDery,2\n")
+    assert run("transport", "a.csv", "b.csv", "--cost", "costs.csv").error

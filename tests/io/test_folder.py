@@ -97,5 +97,5 @@ def test_bad_files_are_all_named_and_can_be_excluded(tmp_path, scan, write):
 def test_an_empty_folder_and_an_unknown_format(tmp_path, write):
     with pytest.raises(wm.InputError, match="no files of a known format"):
         wm.read_spectra(tmp_path)
-    with pytest.raises(wm.InputError, match=r"\.xls are not read. Save it as CSV or xlsx"):
-        wm.read_spectra(write("x", "old.xls"))
+    with pytest.raises(wm.InputError, match=r"\.doc are not read. Save it as CSV or xlsx"):
+        wm.read_spectra(write(b"x\0", "old.doc"))

@@ -5,6 +5,7 @@ It may import every package, but does so only when a command runs, so that --hel
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -63,6 +64,8 @@ def main(arguments: list[str] | None = None) -> None:
     # on the way and at exit, would slow every short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a western console has no Chinese
+        sys.stdout.reconfigure(errors="backslashreplace")
     with interruptible():
         _run(None)
 

@@ -22,8 +22,6 @@ def convert(
 
     Example: wassermap convert scans/ --snv -o spectra.csv --plot before-after.png
     """
-    from wassermap.io.write import spectra_table
-
     check_paths(file, reading, output, plot=plot)
     spectra = wm.read_spectra(file, **reading)
     say(f"{spectra.describe()}.", *spectra.notes)
@@ -31,7 +29,7 @@ def convert(
     if recipe is not None:
         processed = recipe.fit_transform(spectra)
         say(f"Recipe: {recipe.describe()}.")
-    deliver(spectra_table(processed or spectra), output, plot)
+    deliver(processed or spectra, output, plot)
     if plot is not None:
         from wassermap.report.plots import save_spectra_plot
 

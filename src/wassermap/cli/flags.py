@@ -72,6 +72,7 @@ _READING = {
     "encoding": (str, "NAME", "The encoding of a text file, such as gbk."),
     "separator": (str, "MARK", "What separates cells: , ; | tab or space."),
     "decimal": (str, "MARK", "The decimal mark: . or ,"),
+    "dates": (str, "dmy|mdy|ymd", "The order in dates such as 01/02/2030."),
 }
 _GAPS_AND_TEXT = {
     "fill_gaps": (bool, FLAG, "Give an empty cell its column's median."),
@@ -141,9 +142,9 @@ reads_features = partial(_with_options, {*_READING, *_GAPS_AND_TEXT, *_SPECTRA, 
 reads_new_data = partial(_with_options, {*_READING, *_SPECTRA, "fill_gaps"})
 # A library brings its own recipe. It averages by itself, and so learns the noise between scans.
 reads_scans = partial(_with_options, {*_READING, *_SPECTRA} - {"average"})
-reads_tables = partial(_with_options, {*_READING} - {"meta", "meta_sheet", "meta_id"})
+reads_tables = partial(_with_options, {*_READING} - {"meta", "meta_sheet", "meta_id", "dates"})
 reads_sheet = partial(
-    _with_options, {"id_column", "drop", "sheet", "encoding", "separator", "decimal"}
+    _with_options, {"id_column", "drop", "sheet", "encoding", "separator", "decimal", "dates"}
 )
 
 

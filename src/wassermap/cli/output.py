@@ -10,6 +10,8 @@ import typer
 if TYPE_CHECKING:
     import pandas as pd
 
+    from wassermap.spectra.spectra import Spectra
+
 
 def say(*lines: str) -> None:
     for line in lines:
@@ -45,15 +47,15 @@ def check_paths(
         check_ending(path, endings)
 
 
-def deliver(table: pd.DataFrame, path: Path | None, *other_outputs: Path | None) -> None:
+def deliver(table: pd.DataFrame | Spectra, path: Path | None, *other_outputs: Path | None) -> None:
     """Write a table to its file, or else to standard output.
 
     A terminal is spared the table when the user asked for something else to look at.
     """
-    from wassermap.io.write import table_text, write_table
+    from wassermap.io.write import table_text, write_any
 
     if path is not None:
-        write_table(table, path)
+        write_any(table, path)
         say(f"Wrote {path}")
     elif not (any(other_outputs) and sys.stdout.isatty()):
         typer.echo(table_text(table).encode(errors="replace"), nl=False)

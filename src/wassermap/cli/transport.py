@@ -43,6 +43,7 @@ def transport(
     Example: wassermap transport before.csv after.csv --normalize --plot plan.png
     """
     from wassermap.io.transport import distributions as files
+    from wassermap.io.transport.cost_file import read_costs
 
     if cost and metric:
         raise InputError("Give --cost or --metric, not both.")
@@ -66,9 +67,10 @@ def transport(
     options: dict[str, Any] = {"reg": reg, "verbose": sys.stderr.isatty()}
     options |= {"unbalanced": rhos, "mass": mass}
     if cost:
-        costs = files.read_costs(cost, (len(a.ids), len(b.ids)), **reading)
+        costs = read_costs(cost, (len(a.ids), len(b.ids)), (a.names, b.names), **reading)
         result = wm.solve(costs, a.weights, b.weights, **options)
     else:
+        a, b = files.aligned(a, b)
         name = str(metric or Metric.sqeuclidean)
         say(f"The cost is the {name} distance.")
         if a.grid and a.grid == b.grid and name == Metric.sqeuclidean:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from os.path import basename
 from pathlib import Path
 from zipfile import ZipFile
 
 from wassermap.errors import InputError
 
 MAX_FILE_BYTES = 8 * 2**30
+MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_FILES = 200_000
 
 
@@ -21,6 +23,13 @@ def check_file(path: Path, limit: float = MAX_FILE_BYTES) -> None:
     if size == 0:
         raise InputError(f"{path}: the file is empty. Export it again.")
     check_bytes(size, path, limit)
+
+
+def stem_of(path: object) -> str:
+    """The name of a file without its ending, or the two endings of scan.csv.gz."""
+    name = basename(str(path))
+    name = name[:-3] if name.lower().endswith(".gz") else name
+    return name.rpartition(".")[0] or name
 
 
 def check_bytes(size: int, path: Path, limit: float = MAX_FILE_BYTES) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from os import PathLike
 
-import pandas as pd
-
 from wassermap.errors import InputError
+from wassermap.io.cells.dates import ORDERS
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.units import stated_quantity, stated_unit
 from wassermap.wording import select_names
 
@@ -88,6 +88,7 @@ class ReadOptions:
     array : the matrix of an npz, MATLAB or h5ad file, such as "X_pca"
     block : the block of an OPUS file, such as "absorbance"
     encoding, separator, decimal : of a text file
+    dates : "dmy", "mdy" or "ymd", the order in dates such as 01/02/2030 where none proves it
     unit, quantity : of spectra whose files do not state them
     exclude : patterns such as "notes*" for the files of a folder that are not spectra
     meta, meta_sheet, meta_id : a file of metadata to join by ID, its sheet and its ID column
@@ -108,6 +109,7 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
+    dates: str | None = None
     unit: str | None = None
     quantity: str | None = None
     exclude: Sequence[str] = ()
@@ -136,6 +138,7 @@ class ReadOptions:
         )
         self.dropped.check_spares(self.id_column, "the column of IDs")
         choices = {"layout": ("rows", "columns"), "decimal": (".", ","), "separator": SEPARATORS}
+        choices["dates"] = ORDERS
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 raise InputError(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from wassermap.arrays import dense
 from wassermap.errors import InputError
 from wassermap.io.options import named_in_full
 from wassermap.io.samples import Samples
+from wassermap.spectra.labels import label_key
 from wassermap.spectra.metadata import unused_name
 from wassermap.wording import as_text, count, listing, select_names
 
@@ -64,7 +64,7 @@ def _is_text(column: pd.Series) -> bool:
 
 def _texts(column: pd.Series) -> list[str]:
     """Oak, OAK and the same in full-width letters are one value."""
-    return ["" if pd.isna(cell) else normalize("NFKC", as_text(cell)).casefold() for cell in column]
+    return ["" if pd.isna(cell) else label_key(as_text(cell)) for cell in column]
 
 
 def with_text_encoded(samples: Samples, categories: dict[str, list[str]]) -> Samples:

@@ -10,27 +10,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io import preparation
-from wassermap.io.folder import possible_scans, read_folder
+from wassermap.io.folder import read_folder
+from wassermap.io.folder_listing import possible_scans
 from wassermap.io.guard import reading
+from wassermap.io.metadata_sheet import read_sheet
 from wassermap.io.one_file import (
     INSTRUMENTS,
     TABLE_FORMATS,
     format_of,
     read_file_samples,
     read_file_spectra,
-    read_table,
 )
 from wassermap.io.options import Dropped, ReadOptions, StrPath, as_names, dropping
 from wassermap.io.samples import Preparation, Samples
-from wassermap.io.tables.column_roles import find_id, kept_columns, numeric_columns
-from wassermap.io.tables.table import Table
 from wassermap.parameters import check_kind
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.combine import combine
-from wassermap.spectra.metadata import Unmatched, join_metadata
+from wassermap.spectra.metadata import join_metadata
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import FULL_SCALE, check_one_scale
 
@@ -47,8 +45,8 @@ _LASTING_OPTIONS = (
 def read_spectra(path: StrPath, **options: Any) -> Spectra:
     """Read the spectra of a file, or of every file below a folder.
 
-    Tables (CSV, TSV, text, xlsx), npz, MATLAB, JCAMP-DX, SPC, OMNIC and OPUS are known by their
-    endings. `notes` on the result says what was found. The options are those of `ReadOptions`;
+    It takes tables (text, Excel, Parquet), npz, MATLAB, JCAMP-DX, SPC, OMNIC, OPUS, FOSS, ASD and
+    PerkinElmer. `notes` on the result says what was found. The options are those of `ReadOptions`;
     each has the name of its command-line option, as in `layout="rows"` for `--layout rows`.
 
     >>> read_spectra("scans", replicates="{id}_*", average=True, meta="lots.xlsx")
@@ -76,8 +74,7 @@ def _read_spectra(path: Path, options: ReadOptions) -> Spectra:
         spectra = spectra.group(options.replicates)
     spectra = _without_dropped(spectra, options)
     if options.meta is not None:
-        meta, unmatched = _joined(spectra, options.meta, options)
-        spectra = spectra.replace(meta=meta, unmatched=unmatched).with_notes(*unmatched.notes())
+        spectra = _joined(spectra, options)
     if options.average or options.drop_flagged:
         spectra = _without_dropped(spectra.average(drop_flagged=options.drop_flagged), options)
     return spectra
@@ -136,6 +133,8 @@ def read_samples(
     With `like`, the samples of an earlier file, this one is read and prepared as that was, by
     its figures, as `wassermap place` does.
     """
+    from wassermap.io import preparation  # which loads SciPy
+
     file = Path(path).expanduser()
     if like is not None:
         check_kind(like, Samples, "read_samples")
@@ -161,6 +160,8 @@ def read_samples(
 
 
 def _read_like(file: Path, like: Samples, label: str | None, options: dict[str, Any]) -> Samples:
+    from wassermap.io import preparation
+
     how = like.preparation
     names = like.measured_features
     is_table = not file.is_dir() and format_of(file) in TABLE_FORMATS
@@ -198,50 +199,30 @@ def _read_as_it_is(
     samples = read_file_samples(file, settings, label, features)
     _check_stated(samples, settings, file)
     _check_scale(samples, samples.source)
-    if settings.meta is None:
-        return samples
-    meta, unmatched = _joined(samples, settings.meta, settings)
-    return replace(samples, meta=meta).with_notes(*unmatched.notes())
+    return samples if settings.meta is None else _joined(samples, settings)
 
 
 def read_metadata(path: StrPath, **options: Any) -> pd.DataFrame:
-    """Read a CSV or xlsx sheet about the lots, indexed by their IDs as text.
+    """Read a sheet about the lots, indexed by their IDs as text.
 
     The IDs come from `id_column`, or a column named like an ID, or else the first column.
     """
-    path = Path(path).expanduser()
-    kind = format_of(path)
-    if kind not in TABLE_FORMATS:
-        raise InputError(f"{path}: a sheet of metadata must be a CSV, text or xlsx file.")
-    with _settings(path, {"header": True, **options}) as settings, reading(path, kind):
-        table = read_table(path, settings, lambda table: len(table.columns) > 1, _holds_no_spectra)
-        if settings.id_column is not None:
-            column = table.column_named(settings.id_column)
-        else:
-            found = find_id(table, table.columns, table.columns)
-            column = table.columns[0] if found is None else found
-        settings.dropped.check_spares(table.title(column), "the sheet's column of IDs")
-        sheet = table.metadata([j for j in kept_columns(table, settings) if j != column])
-        sheet.index = pd.Index(table.text(column), name=table.title(column))
-    return sheet[sheet.index != ""]
+    with _settings(path, options) as settings:
+        return read_sheet(path, settings)[0]
 
 
-def _holds_no_spectra(table: Table) -> bool:
-    return len(numeric_columns(table, table.columns)) < 50
-
-
-def _joined(
-    data: Spectra | Samples, path: StrPath, options: ReadOptions
-) -> tuple[pd.DataFrame, Unmatched]:
-    sheet = read_metadata(
-        path,
-        sheet=options.meta_sheet,
-        id_column=options.meta_id,
-        encoding=options.encoding,
-        drop=options.drop,
-    )
-    with reading(Path(path), "metadata"):
-        return join_metadata(data.ids, data.meta, sheet)
+def _joined[Data: (Spectra, Samples)](data: Data, options: ReadOptions) -> Data:
+    assert options.meta is not None
+    own = ReadOptions(
+        sheet=options.meta_sheet, id_column=options.meta_id, encoding=options.encoding,
+        drop=options.drop, dates=options.dates,
+    )  # fmt: skip
+    sheet, notes = read_sheet(options.meta, own, list(data.ids), options.decimal, "--meta-id")
+    with reading(Path(options.meta), "metadata"):
+        meta, unmatched = join_metadata(data.ids, data.meta, sheet)
+    if isinstance(data, Spectra):
+        return data.replace(meta=meta, unmatched=unmatched).with_notes(*notes, *unmatched.notes())
+    return replace(data, meta=meta).with_notes(*notes, *unmatched.notes())
 
 
 def input_files(path: StrPath, meta: StrPath | None = None) -> Iterator[Path]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from wassermap.arrays import stacked
 from wassermap.display import card
 from wassermap.errors import InputError
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.axis import check_size
+from wassermap.spectra.labels import respellings
 from wassermap.spectra.metadata import numbered, unused_name
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import span, with_scale
@@ -130,6 +130,8 @@ class Samples:
 
     def followed_by(self, others: Samples) -> Samples:
         """These samples and then others of the same features. Mere row numbers count on."""
+        from wassermap.arrays import stacked  # which loads SciPy
+
         n = len(self.ids)
         ids = others.ids if others.has_ids else numbered(n + len(others.ids))[n:]
         has_values = self.values.shape[1] > 0
@@ -142,7 +144,7 @@ class Samples:
             ids=np.append(self.ids, ids),
             meta=pd.concat([self.meta, others.meta], ignore_index=True),
             notes=others.notes,
-        )
+        )._labelled(self.label)
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -164,12 +166,20 @@ class Samples:
         """Name the column of classes. Without a name, a column called "label" or the like."""
         columns = list(self.meta.columns)
         if name is None:
-            return replace(self, label=self.label or next(filter(names_label, columns), None))
+            return self._labelled(self.label or next(filter(names_label, columns), None))
         position = find_name(name, [*columns, self.id_name], "column", self.source)
         if position < len(columns):
-            return replace(self, label=columns[position])
+            return self._labelled(columns[position])
         label = unused_name("label", columns)
         return replace(self, meta=self.meta.assign(**{label: self.ids}), label=label)
+
+    def _labelled(self, label: str | None) -> Samples:
+        if label is None or not (usual := respellings(self.meta[label].tolist())):
+            return replace(self, label=label)
+        meta = self.meta.copy()
+        meta[label] = meta[label].replace(usual)
+        merged = listing(f"'{rare}' as '{spelling}'" for rare, spelling in usual.items())
+        return replace(self, label=label, meta=meta).with_notes(f"In '{label}', read {merged}.")
 
     def standardized(self) -> Samples:
         """Every feature with mean 0 and standard deviation 1. A constant one becomes 0.

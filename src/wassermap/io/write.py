@@ -1,22 +1,21 @@
 """Writing tables and spectra, with text kept as text."""
 
 import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import orjson
-import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.cells.numbers import is_number, shortest_digits
 from wassermap.io.options import StrPath
 from wassermap.io.storage.atomic import atomic_write
-from wassermap.io.tables.numbers import is_number
 from wassermap.parameters import check_kind
-from wassermap.spectra.spectra import Spectra
+from wassermap.runtime.deferred import pd
+from wassermap.spectra.spectra import Spectra, meta_columns
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
@@ -35,48 +34,72 @@ def _escape_formula(cell: Any) -> Any:
     return f"'{cell}" if is_formula and len(cell) > 1 and not is_number(cell) else cell
 
 
-def table_text(table: pd.DataFrame, separator: str = ",") -> str:
+def table_text(table: pd.DataFrame | Spectra, separator: str = ",") -> str:
     """The table as CSV."""
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    writer.writerow([_escape_formula(str(name)) for name in table.columns])
-    is_double = (table.dtypes == np.float64).to_numpy()
-    doubles = table.loc[:, is_double].to_numpy(float)
-    others = {j: _cells(table.iloc[:, j]) for j in np.flatnonzero(~is_double)}
-    step = max(1, _CELLS_AT_ONCE // max(table.shape[1], 1))
-    for start in range(0, len(table), step):
-        block = doubles[start : start + step]
-        cells = np.empty((len(block), table.shape[1]), object)
-        cells[:, is_double] = _digits(block.ravel()).reshape(block.shape)
-        for position, column in others.items():
-            cells[:, position] = column[start : start + step]
-        writer.writerows(cells.tolist())
-    return text.getvalue()
+    if isinstance(table, Spectra):
+        names, doubles = _spectra_header(table), table.values
+        columns = [list(table.ids), *(cells for _, cells in meta_columns(table))]
+    else:
+        others = np.flatnonzero(table.dtypes != np.float64)
+        n_first = others[-1] + 1 if len(others) else 0
+        names, doubles = list(table.columns), table.iloc[:, n_first:].to_numpy(float)
+        columns = [table.iloc[:, j] for j in range(n_first)]
+    lines = _Lines()
+    writer = csv.writer(lines, delimiter=separator, lineterminator="\n")
+    writer.writerow([_escape_formula(str(name)) for name in names])
+    step = max(1, _CELLS_AT_ONCE // max(len(names), 1))
+    for start in range(0, len(doubles), step):
+        rows = slice(start, start + step)
+        cells = [
+            _cells(column[rows] if isinstance(column, list) else column.iloc[rows])
+            for column in columns
+        ]
+        block = np.ascontiguousarray(doubles[rows])
+        if not (block.size and np.isfinite(block).all()):
+            writer.writerows(zip(*cells, *map(_digits, block.T), strict=True))
+            continue
+        # The numbers at the end of a row need no quotes, and so no object each.
+        numbers = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].decode()
+        ends = numbers.replace(",", separator).split(f"]{separator}[")
+        writer.writerows(zip(*cells, ["0"] * len(ends), strict=True))
+        lines[-len(ends) :] = [
+            f"{line[:-2]}{end}\n" for line, end in zip(lines[-len(ends) :], ends, strict=True)
+        ]
+    return "".join(lines)
+
+
+class _Lines(list[str]):
+    write = list.append
 
 
 def _digits(values: np.ndarray) -> np.ndarray:
-    """The shortest text that gives each float back. orjson finds it ten times as fast as `repr`."""
-    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    cells = np.array(listed[1:-1].decode().split(",")[: len(values)], object)
+    cells = np.array(shortest_digits(values), object)
     cells[np.isnan(values)] = None
     cells[np.isinf(values)] = values[np.isinf(values)]
     return cells
 
 
-def _cells(column: pd.Series) -> np.ndarray:
-    if column.dtype == np.float32:
+def _cells(column: pd.Series | list[str]) -> Iterable[Any]:
+    if isinstance(column, list):
+        return map(_escape_formula, column)
+    if column.dtype in (np.float32, np.float64):
         return _digits(column.to_numpy())
     cells = column.astype(str if column.dtype.kind in "fmM" else object).to_numpy(object, copy=True)
     cells[column.isna().to_numpy()] = None
-    return cells if column.dtype.kind in "biufmM" else np.frompyfunc(_escape_formula, 1, 1)(cells)
+    return cells if column.dtype.kind in "biufmM" else map(_escape_formula, cells)
 
 
 def write_table(table: pd.DataFrame, path: StrPath) -> None:
     """Write a DataFrame's columns, or an array, as CSV, TSV or xlsx, by the ending of `path`."""
-    table = pd.DataFrame(table)
-    check_ending(Path(path), TABLE_ENDINGS)
-    check_table_fits(Path(path), *table.shape)
-    ending = Path(path).suffix.lower()
+    write_any(pd.DataFrame(table), Path(path))
+
+
+def write_any(table: pd.DataFrame | Spectra, path: Path) -> None:
+    check_ending(path, TABLE_ENDINGS)
+    ending = path.suffix.lower()
+    if ending == ".xlsx" and isinstance(table, Spectra):
+        table = table.to_frame().set_axis(_spectra_header(table), axis=1)
+    check_table_fits(path, *table.shape)
     with atomic_write(path) as file:
         if ending == ".xlsx":
             _write_workbook(table, file)
@@ -91,7 +114,7 @@ def check_table_fits(path: Path, n_rows: int, n_columns: int = 1) -> None:
         raise InputError(f"{path}: the table is larger than an Excel sheet. Write a CSV file.")
 
 
-def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
+def _write_workbook(table: Any, file: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -111,17 +134,15 @@ def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
     book.save(file)
 
 
-def spectra_table(spectra: Spectra) -> pd.DataFrame:
+def _spectra_header(spectra: Spectra) -> list[str]:
     """Points are headed by plain numbers, so the heading of the IDs carries the units."""
-    table = spectra.to_frame()
     stated = {"axis": spectra.unit, "values": spectra.quantity}
     units = "; ".join(f"{name}: {value}" for name, value in stated.items() if value)
     points = [np.format_float_positional(point, trim="-") for point in spectra.axis]
-    table.columns = [f"id ({units})" if units else "id", *spectra.meta.columns, *points]
-    return table
+    return [f"id ({units})" if units else "id", *(n for n, _ in meta_columns(spectra)), *points]
 
 
 def write_spectra(spectra: Spectra, path: StrPath) -> None:
     """Write one spectrum a row as CSV, TSV or xlsx. `read_spectra` reads it back, units too."""
     check_kind(spectra, Spectra, "read_spectra")
-    write_table(spectra_table(spectra), path)
+    write_any(spectra, Path(path))

@@ -26,7 +26,7 @@ from wassermap.library.search.targets import Targets, Wanted, id_list
 from wassermap.library.summary import refit_advice, summary
 from wassermap.library.upkeep.differences import Changes, changes_between
 from wassermap.library.upkeep.edits import with_cells, with_lots, without_columns, without_lots
-from wassermap.library.upkeep.sheets import read_sheet, rows_for_lots
+from wassermap.library.upkeep.sheets import given_sheet, rows_for_lots
 from wassermap.spectra.preprocessing.recipe import Recipe
 from wassermap.spectra.replicates import check_not_ungrouped, fits_pattern
 from wassermap.spectra.spectra import Spectra
@@ -212,12 +212,12 @@ class Library:
 
         Parameters
         ----------
-        sheet : a CSV or xlsx file, or a DataFrame with the IDs in its index or in a column
+        sheet : a file, or a DataFrame with the IDs in its index or in a column
         clear : columns in which the sheet's lots lose the values that the sheet does not give
         options : those of `read_metadata`; for a DataFrame, `id_column` and `drop`
         """
         old = self._contents
-        whole = read_sheet(sheet, options)
+        whole = given_sheet(sheet, self.spectra.ids, options)
         table = old.settings.admitted(whole)
         given, unknown = rows_for_lots(table, self.spectra.ids, old.settings.replicates)
         changes = self._become(with_cells(old, given, as_names(clear)))

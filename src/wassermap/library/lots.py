@@ -9,7 +9,10 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.evaluate.cross_validation import linked_groups
+from wassermap.io.cells.column_types import amounts_in
+from wassermap.io.cells.numbers import is_missing
 from wassermap.parameters import check_kind
+from wassermap.spectra.labels import respellings
 from wassermap.spectra.replicates import groups_of
 from wassermap.spectra.spectra import Spectra
 from wassermap.wording import as_text, find_name
@@ -140,7 +143,9 @@ class Lots:
             if column is None:
                 continue
             cells = column.to_numpy()
-            values[:, j] = pd.to_numeric(cells, errors="coerce")
+            if column.dtype.kind not in "iuf":
+                cells = np.array([None if is_missing(c or "") else c for c in texts(column)])
+            values[:, j] = amounts(column)
             if len(wrong := np.flatnonzero(pd.notna(cells) & ~np.isfinite(values[:, j]))):
                 raise InputError(
                     f"The {name} of lot {self.spectra.ids[wrong[0]]} is '{column[wrong[0]]}', "
@@ -155,7 +160,11 @@ class Lots:
 
     def classes(self, label: str | None) -> np.ndarray | None:
         """Each lot's class as text, or None where it has none."""
-        return None if label is None else texts(self.spectra.meta[label])
+        if label is None:
+            return None
+        names = texts(self.spectra.meta[label])
+        usual = respellings(names)
+        return np.array([usual.get(name, name) for name in names], object)
 
 
 def subsample(n: int, most: int) -> np.ndarray:
@@ -167,6 +176,18 @@ def texts(column: pd.Series) -> np.ndarray:
     """Each cell as text, or None where it is empty."""
     cells = ("" if pd.isna(value) else as_text(value).strip() for value in column.tolist())
     return np.array([cell or None for cell in cells], dtype=object)
+
+
+def amounts(column: pd.Series) -> np.ndarray:
+    """Each cell as a number, or NaN where it holds none."""
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float)
+    cells = texts(column)
+    try:
+        known = amounts_in(dict.fromkeys(filter(None, cells)))
+    except InputError as error:
+        raise InputError(f"In the column '{column.name}', {error}") from None
+    return np.array([known.get(cell, np.nan) for cell in cells])
 
 
 def plain(meta: pd.DataFrame) -> pd.DataFrame:

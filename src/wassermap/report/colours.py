@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wassermap.spectra.labels import respellings
 from wassermap.wording import as_text, natural_order
 
 PLAIN, MISSING = "#3b6fb6", "#b9bec7"
@@ -53,6 +54,8 @@ def _class_order(value: object) -> list:
 def colouring(column: ArrayLike, *, is_label: bool = False) -> Classes | np.ndarray:
     """Classes for text and for a few whole numbers; otherwise numbers, for a colour scale."""
     series = pd.Series(column).infer_objects().reset_index(drop=True)
+    if series.dtype.kind == "O" and (usual := respellings(series.tolist())):
+        series = series.map(lambda cell: usual.get(cell, cell))
     if series.dtype.kind in "iuf":
         numbers = series.to_numpy(dtype=float, na_value=np.nan)
         known = numbers[np.isfinite(numbers)]

@@ -19,7 +19,7 @@ def same_axis(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _tolerance(axis: np.ndarray) -> float:
-    return 0.01 * float(np.median(np.diff(axis)))
+    return 0.01 * float(np.median(np.diff(axis))) if len(axis) > 1 else 0.0
 
 
 def _last_digit(points: np.ndarray) -> float:
@@ -37,7 +37,8 @@ def is_even(axis: np.ndarray) -> bool:
 
 def segments(axis: np.ndarray) -> list[slice]:
     """The stretches between gaps, such as those that cutting out a water band leaves."""
-    steps = np.diff(axis)
+    if not len(steps := np.diff(axis)):
+        return [slice(0, 1)]
     padded = np.concatenate([[0], steps, [0]])
     is_gap = (steps > 8 * np.median(steps)) & (steps > 4 * np.maximum(padded[:-2], padded[2:]))
     return [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(is_gap) + 1), len(axis)])]

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.axis import check_size, covered, interpolate
 from wassermap.spectra.headings import MIN_POINTS
-from wassermap.spectra.spectra import Spectra, frozen
+from wassermap.spectra.spectra import Spectra, frozen, meta_columns
 from wassermap.spectra.units import FULL_SCALE, span
 from wassermap.wording import count
 
@@ -46,7 +46,7 @@ def combine(parts: Sequence[Spectra]) -> Spectra:
         parts = [part.in_unit(units[0]) for part in parts]
         notes.append(f"Converted the axes from {' and '.join(units[1:])} to {units[0]}.")
     values, axis = _on_one_axis(parts, notes)
-    has_meta = any(part._meta is not None and part._meta.shape[1] for part in parts)
+    has_meta = any(map(meta_columns, parts))
     return Spectra(
         values,
         axis,

@@ -18,8 +18,9 @@ _ID_WORDS = (
 )
 _ID_NAME = re.compile(rf"(?:(?:{_ID_WORDS}|#)[\W_]*+)+(?:code)?|unnamed: 0", re.IGNORECASE)
 _ID_PART = re.compile(r"(?i:(?:^|[\W_])(?:uu)?id(?:$|[\W_]))|[a-z]I[Dd]$|编号")
+_LOT_PART = re.compile(r"sample|specimen|lot|batch|probe|muestra|échantillon|[样樣批]", re.I)
 _AXIS_WORDS = r"wave ?(length|number)|wellen(länge|zahl)|longueur d.onde|lambda|λ|raman|波长|波数"
-_AXIS_NAME = re.compile(rf"{_AXIS_WORDS}|^w[ln]$", re.IGNORECASE)
+_AXIS_NAME = re.compile(rf"{_AXIS_WORDS}|^(w[ln]|wave)$", re.IGNORECASE)
 # R writes 950 as X950; other programs write nm_950 or 950 nm.
 _DECORATED = re.compile(
     r"(?P<prefix>x|nm|w[ln]?|wavelength|wavenumber|spc|nir|abs)?[._ ]?(?P<number>\d[\d.,]*)"
@@ -31,6 +32,11 @@ _DECORATED = re.compile(
 @lru_cache(maxsize=1024)
 def names_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name) or _ID_PART.search(name))
+
+
+def names_lot(name: str) -> bool:
+    """Unlike "ID" or "No.", such a name never stands above mere row numbers."""
+    return bool(_LOT_PART.search(name)) and names_id(name)
 
 
 @lru_cache(maxsize=1024)

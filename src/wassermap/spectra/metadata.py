@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.spectra.headings import names_id
+from wassermap.runtime.deferred import pd
+from wassermap.spectra.headings import names_id, names_lot
 from wassermap.wording import count, find_name, listing
 
 SCAN_MARKS = "_- ./"  # what may stand between the ID of a lot and the number of its scan
@@ -42,7 +42,7 @@ def _id_text(value: Any) -> str:
 
 
 def numbered(n: int) -> np.ndarray:
-    return np.array(list(map(str, range(1, n + 1))), dtype=object)
+    return np.fromiter(map(str, range(1, n + 1)), object, n)
 
 
 def split_ids(frame: pd.DataFrame, id_column: str | None) -> tuple[np.ndarray | None, pd.DataFrame]:
@@ -117,6 +117,17 @@ def keyed_rows(
     return keys, columns
 
 
+def _check_same_lots(ids: np.ndarray, own: pd.Series, joined: pd.Series) -> None:
+    """Both tables have row numbers named ID, and list the same lots in another order."""
+    pairs = zip(own[joined.notna()], joined.dropna(), strict=True)
+    is_shuffled = any(first != second for first, second in pairs) and own.isin(joined).mean() > 0.5
+    if is_shuffled and own.is_unique and np.array_equal(ids, numbered(len(ids))):
+        raise InputError(
+            f"The IDs only count the rows, and the sheet has another '{own.name}' in those rows. "
+            f"Join by that column: --id '{own.name}' --meta-id '{own.name}'."
+        )
+
+
 def join_metadata(
     ids: np.ndarray, meta: pd.DataFrame, sheet: pd.DataFrame, id_column: str | None = None
 ) -> tuple[pd.DataFrame, Unmatched]:
@@ -131,6 +142,8 @@ def join_metadata(
     joined = meta.copy()
     for name, column in columns.reindex(rows).reset_index(drop=True).items():
         if name not in joined or not joined[name].equals(column):
+            if name in joined and names_lot(str(name)):
+                _check_same_lots(ids, joined[name], column)
             joined[unused_name(str(name), joined.columns)] = column
     without_row = dict.fromkeys(i for i, row in zip(ids, rows, strict=True) if row < 0)
     unused = np.setdiff1d(np.arange(len(keys)), rows)

@@ -8,9 +8,9 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.axis import VALUES_IN_CACHE
 from wassermap.spectra.metadata import SCAN_MARKS, text_ids
 from wassermap.wording import listing

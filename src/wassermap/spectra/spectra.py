@@ -1,16 +1,16 @@
 """The Spectra type."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from wassermap.display import card
 from wassermap.errors import InputError
+from wassermap.runtime.deferred import pd
 from wassermap.spectra import replicates
 from wassermap.spectra.axis import covered, interpolate, same_axis
 from wassermap.spectra.headings import MIN_POINTS, find_axis, float_or_nan, names_axis
@@ -24,6 +24,19 @@ from wassermap.spectra.metadata import (
 )
 from wassermap.spectra.units import convert_axis, span, stated_unit, unit_in, usual_quantity
 from wassermap.wording import count, find_name, listing
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """Metadata that becomes a DataFrame only when it is asked for."""
+
+    columns: dict[str, list[str]]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def copy(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -51,7 +64,8 @@ class Spectra:
     spread: np.ndarray | None
     unmatched: Unmatched
     notes: tuple[str, ...]
-    _meta: pd.DataFrame | None
+    _meta: pd.DataFrame | _Texts | None
+    _fewest_points: ClassVar[int] = MIN_POINTS
 
     def __init__(
         self,
@@ -69,9 +83,12 @@ class Spectra:
         values = np.atleast_2d(_own(values, "values"))
         axis = _own(axis, "axis")
         ids = numbered(len(values)) if ids is None else text_ids(ids)
-        meta = None if meta is None else pd.DataFrame(meta).reset_index(drop=True)
+        if not isinstance(meta, _Texts | None):
+            meta = pd.DataFrame(meta).reset_index(drop=True)
         spread = None if spread is None else _own(spread, "spread").reshape(values.shape)
         _check_shapes(values, axis, ids, meta)
+        if len(axis) < self._fewest_points:
+            raise InputError(f"A spectrum needs at least {MIN_POINTS} points, not {len(axis)}.")
         if not np.isfinite(axis).all():
             raise InputError("The axis has a missing or infinite point.")
         if not (np.diff(axis) > 0).all():
@@ -185,7 +202,7 @@ class Spectra:
         return self.replace(
             values=frozen(self.values[rows]),
             ids=self.ids[rows],
-            meta=None if self._meta is None else self._meta.iloc[rows],
+            meta=None if self._meta is None else self.meta.iloc[rows],
             spread=None if self.spread is None else self.spread[rows],
         )
 
@@ -200,7 +217,7 @@ class Spectra:
         state = {name.lstrip("_"): value for name, value in vars(self).items()}
         if "values" in changes:
             state["spread"] = None
-        return Spectra(**(state | changes))
+        return type(self)(**(state | changes))
 
     def with_notes(self, *notes: str) -> Spectra:
         """A copy with more notes."""
@@ -309,7 +326,7 @@ def _own(numbers: ArrayLike, name: str) -> np.ndarray:
 
 
 def _check_shapes(
-    values: np.ndarray, axis: np.ndarray, ids: np.ndarray, meta: pd.DataFrame | None
+    values: np.ndarray, axis: np.ndarray, ids: np.ndarray, meta: Sized | None
 ) -> None:
     if values.ndim != 2 or axis.shape != values.shape[1:]:
         raise InputError(
@@ -318,8 +335,6 @@ def _check_shapes(
         )
     if len(values) == 0:
         raise InputError("There are no spectra.")
-    if len(axis) < MIN_POINTS:
-        raise InputError(f"A spectrum needs at least {MIN_POINTS} points, not {len(axis)}.")
     for name, rows in (("IDs", ids), ("rows of metadata", meta)):
         if rows is not None and len(rows) != len(values):
             raise InputError(f"There are {len(values)} spectra but {len(rows)} {name}.")
@@ -331,3 +346,21 @@ def _check_values(values: np.ndarray, axis: np.ndarray, ids: np.ndarray) -> None
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise InputError(f"The spectrum '{ids[row]}' has no finite value at {axis[column]:g}.")
+
+
+def with_texts(spectra: Spectra, columns: dict[str, list[str]]) -> Spectra:
+    """The spectra with more columns of metadata, whose names give way to those it has."""
+    if spectra._meta is None:
+        return spectra.replace(meta=_Texts(columns))
+    meta = spectra.meta
+    for name, cells in columns.items():
+        meta[unused_name(name, meta.columns)] = cells
+    return spectra.replace(meta=meta)
+
+
+def meta_columns(spectra: Spectra) -> list[tuple[Any, Any]]:
+    """Each column's name, and its cells as a list of texts or as a Series."""
+    meta = spectra._meta
+    return list(
+        meta.columns.items() if isinstance(meta, _Texts) else () if meta is None else meta.items()
+    )

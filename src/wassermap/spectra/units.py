@@ -17,14 +17,16 @@ _UNIT_PATTERNS = {
 }
 _QUANTITY_PATTERNS = {
     "kubelka-munk": r"kubelka.munk",
-    "absorbance": r"absorbance|abs|log ?\(?1/[rt]\)?|吸光度",
+    "absorbance": r"absorbance|abs|log ?\(?1/[rt]\)?|吸光度"
+    r"|absorban(?:z|cia|za)|extinktion",
     "percent transmittance": r"% ?t|t ?\(?%\)?|(?:%|percent) ?trans\w+|transmi\w+\W*%\)?",
     "percent reflectance": r"% ?r|r ?\(?%\)?|(?:%|percent) ?refl\w+|reflect\w+\W*%\)?",
-    "transmittance": r"transmittance|transmission|透过率|透射率",
-    "reflectance": r"reflectance|反射率",
+    "transmittance": r"transmit+an(?:ce|z|cia)|transmission|透过率|透射率",
+    "reflectance": r"r[eé]flectanc(?:e|ia)|refle[ck]tanz|reflexion|反射率",
     "intensity": r"intensity|counts|single beam",
 }
 _PATTERNS = {"unit": _UNIT_PATTERNS, "quantity": _QUANTITY_PATTERNS}
+_LETTERS = {"A": "absorbance", "AU": "absorbance", "R": "reflectance", "T": "transmittance"}
 _NANOMETRES = {"nm": 1.0, "um": 1e3}
 # The value that each quantity has where nothing is absorbed.
 FULL_SCALE = {
@@ -52,6 +54,11 @@ def unit_in(text: str) -> str | None:
 def quantity_in(text: str) -> str | None:
     """The quantity that a heading such as "%T" names."""
     return _named_in(text, "quantity")
+
+
+def quantity_of_heading(text: str) -> str | None:
+    """Above the values of a single scan, a lone A, R or T is a quantity too."""
+    return _LETTERS.get(text.strip("()[] ")) or quantity_in(text)
 
 
 def usual_quantity(text: str) -> str:

@@ -92,11 +92,6 @@ def test_a_declared_size_is_checked_before_anything_is_allocated(tmp_path, shape
         wm.read_samples(tmp_path / "a.npz")
 
 
-def test_matlab_7_3_is_refused_by_name(write):
-    with pytest.raises(wm.InputError, match=r"v7\.3"):
-        wm.read_spectra(write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "a.mat"))
-
-
 @pytest.mark.parametrize("ending", ["npy", "npz", "mat", "xlsx"])
 def test_a_truncated_file_is_named(tmp_path, ending):
     path = tmp_path / f"cut.{ending}"

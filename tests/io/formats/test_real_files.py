@@ -12,7 +12,6 @@ import wassermap as wm
 REFUSED = {
     "jcamp/TESTFID.DX": "NMR",
     "jcamp/ISAS_MS1.DX": "mass spectrum",
-    "spc/DOERNER.spc": "old SPC format",
     "omnic/interfero.SPA": "interferogram",
     "opus/background.0": "only a background",
 }
@@ -34,6 +33,16 @@ def files(real_data):
 def test_what_is_no_spectrum_is_refused_with_the_reason(real_data, name, reason):
     with pytest.raises(wm.InputError, match=reason):
         wm.read_spectra(real_data / "files" / name)
+
+
+def test_exports_give_the_expected_values(real_data):
+    folder = real_data / "files" / "exports"
+    for row in pd.read_csv(folder / "expected.csv").itertuples():
+        spectra = wm.read_spectra(folder / row.file)
+        assert spectra.shape == (row.samples, row.points), row.file
+        found = [*spectra.axis[[0, -1]], *spectra.values[0, [0, -1]]]
+        expected = row.first_x, row.last_x, row.first_value, row.last_value
+        np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=row.file)
 
 
 def test_jcamp_agrees_with_its_headers(files):
@@ -60,7 +69,7 @@ def test_compressed_jcamp_equals_its_plain_twin(files):
 
 def test_spc_agrees_with_an_independent_reader(files):
     spc_io = pytest.importorskip("spc_io")
-    for path in files("spc"):
+    for path in files("spc", "[!D]*"):  # spc_io lacks the old format
         spectra = wm.read_spectra(path)
         with path.open("rb") as file:
             scans = list(spc_io.SPC.from_bytes_io(file))

@@ -25,7 +25,7 @@ def test_numeric_columns_less_the_id_and_the_label_are_features(write):
 @pytest.mark.parametrize(
     ("options", "features"),
     [
-        ({}, ("length", "width", "year")),
+        ({}, ("length", "width")),
         ({"features": ["year", "length"]}, ("length", "year")),
         ({"features": "*th"}, ("length", "width")),
         ({"id_column": "year"}, ("length", "width")),

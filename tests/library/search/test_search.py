@@ -102,7 +102,7 @@ def test_dates_gaps_and_names_with_commas_filter_rightly(scans):
         ({"target": "L0O1"}, "no lot named 'L0O1'. Did you mean 'L0"),
         ({"target": 7}, "as text"),
         ({"where": "stock_kg>5000"}, "'stock_kg>5000' leaves no lot"),
-        ({"where": "origin=Yunan"}, "leaves no lot.*Yunnan"),
+        ({"where": "origin=Yunan"}, "'Yunan'. Did you mean 'Yunnan'"),
         ({"where": "origin!=Henan,Yunan"}, "Did you mean 'Yunnan'"),
         ({"where": "stock"}, "is not a filter"),
         ({"where": "stock_kg>lots"}, "needs a number"),

@@ -6,13 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from wassermap.errors import InputError
+from wassermap.io.guard import stem_of
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import with_scale
 
 
 def scan_ids(path: Path, n: int) -> list[str]:
     """The file's name for its only scan; "name #1", "name #2"... for several."""
-    return [path.stem] if n == 1 else [f"{path.stem} #{k}" for k in range(1, n + 1)]
+    stem = stem_of(path)
+    return [stem] if n == 1 else [f"{stem} #{k}" for k in range(1, n + 1)]
+
+
+def padded_text(field: bytes) -> str:
+    """The text of a field of fixed size, as Windows programs write it."""
+    return field.partition(b"\0")[0].decode("cp1252", "replace").strip()
 
 
 def scans(

@@ -16,12 +16,13 @@ from wassermap.io.tables.delimited import read_lines
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.headings import float_or_nan
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.units import RAMAN_SHIFT, quantity_in, unit_in
+from wassermap.spectra.units import RAMAN_SHIFT, quantity_of_heading, unit_in
 
 # A few bytes of DUP can stand for millions of points, so the total has its own limit.
 MAX_TOTAL_POINTS = 50_000_000
 _MAX_BYTES = 2**30
 _DATA_LABELS = ("XYDATA", "XYPOINTS")
+_SIDE_SIGNAL = re.compile(r"(?:^|: *)(?:dark|reference|raw)(?: spectrum)?$", re.IGNORECASE)
 _NOT_OPTICAL = {
     "NMR": "NMR data",
     "MASS": "a mass spectrum",
@@ -67,6 +68,13 @@ def read_jcamp(path: Path, options: ReadOptions) -> list[Spectra]:
             f"{path} has no XYDATA or XYPOINTS. Peak tables and NTUPLES are not read: "
             "export the full spectrum as XYDATA."
         )
+    notes = []
+    sides = [block for block in spectra if _SIDE_SIGNAL.search(block.labels["TITLE"])]
+    if len(sides) == len(spectra) - 1 > 0 and any(
+        "dark" in b.labels["TITLE"].lower() for b in sides
+    ):
+        spectra = [block for block in spectra if block not in sides]
+        notes = [f"Took the block '{spectra[0].labels['TITLE']}', not its dark and reference."]
     try:
         sizes = [block.number("NPOINTS") for block in spectra]
     except InputError as error:
@@ -75,7 +83,8 @@ def read_jcamp(path: Path, options: ReadOptions) -> list[Spectra]:
     if sum(map(abs, sizes)) > MAX_TOTAL_POINTS:
         raise InputError(f"{path} declares points above the limit of {MAX_TOTAL_POINTS:,}.")
     ids = scan_ids(path, len(spectra))
-    return [_spectrum(block, name, path) for block, name in zip(spectra, ids, strict=True)]
+    named = zip(spectra, ids, strict=True)
+    return [_spectrum(block, name, path).with_notes(*notes) for block, name in named]
 
 
 def _blocks(path: Path, encoding: str | None) -> list[_Block]:
@@ -131,7 +140,7 @@ def _spectrum(block: _Block, name: str, path: Path) -> Spectra:
     unit = unit_in(x_units) or x_units.lower() or None
     if unit == "cm-1" and "RAMAN" in block.labels.get("DATATYPE", "").upper():
         unit = RAMAN_SHIFT
-    quantity = {"A": "absorbance", "T": "transmittance"}.get(y_units) or quantity_in(y_units)
+    quantity = quantity_of_heading(y_units)
     titles = [block.labels["TITLE"]]
     spectrum = scans(values, axis, [name], unit=unit, quantity=quantity, titles=titles)
     return spectrum.with_notes(*_first_y_notes(block, values, name))
@@ -141,10 +150,15 @@ def _points(block: _Block) -> tuple[np.ndarray, np.ndarray]:
     n_points = int(block.number("NPOINTS"))
     x_factor = block.number("XFACTOR", 1.0)
     is_series = block.form == "(X++(Y..Y))"
+    lines = block.data
+    if "," in block.labels.get("FIRSTX", "") + block.labels.get("FIRSTY", "") and not any(
+        "." in text for _, text in lines
+    ):  # written with decimal commas, and a space after each comma that separates
+        lines = [(number, re.sub(r",(?=\d)", ".", text)) for number, text in lines]
     if is_series:
-        values, starts = decode_series(block.data, n_points)
+        values, starts = decode_series(lines, n_points)
     elif block.form in ("(XY..XY)", "(XY)"):
-        axis, values = decode_pairs(block.data)
+        axis, values = decode_pairs(lines)
     else:
         raise InputError(f"the data form {block.form} is unknown")
     if len(values) != n_points or n_points < 2:
@@ -174,7 +188,7 @@ def _first_y_notes(block: _Block, values: np.ndarray, name: str) -> list[str]:
         resolution = block.number("YFACTOR", 0.0)
     except InputError:
         return []
-    decimals = len(block.labels["FIRSTY"].partition(".")[2])
+    decimals = len(block.labels["FIRSTY"].replace(",", ".").partition(".")[2])
     tolerance = min(abs(resolution), 0.1) + 10.0**-decimals + 1e-4 * abs(declared)
     if not abs(values[0] - declared) > tolerance:
         return []

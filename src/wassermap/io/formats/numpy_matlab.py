@@ -4,17 +4,20 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 from numpy.lib import format as npy
 
 from wassermap.errors import InputError
+from wassermap.extras import import_extra
 from wassermap.io.guard import check_unpacked, damaged
 from wassermap.io.options import ReadOptions
 from wassermap.io.samples import FILLING_HINT, Samples
+from wassermap.runtime.deferred import pd
+from wassermap.runtime.process import quiet_dependencies
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.headings import is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import numbered, text_ids
@@ -73,12 +76,35 @@ def read_matlab(path: Path) -> tuple[Arrays, list[str]]:
 
     with path.open("rb") as file:
         if matlab.matfile_version(file)[0] == 2:
-            raise InputError(f"{path} is a MATLAB v7.3 file. Save it with save(name, '-v7').")
-        for _, shape, _ in matlab.whosmat(file):
-            check_shape(shape, path)
-        variables = matlab.loadmat(file, simplify_cells=True)
+            variables = _hdf5_variables(path)
+        else:
+            for _, shape, _ in matlab.whosmat(file):
+                check_shape(shape, path)
+            variables = matlab.loadmat(file, simplify_cells=True)
     visible = ((name, value) for name, value in variables.items() if not name.startswith("__"))
     return dict(leaf for name, value in visible for leaf in _leaves(name, value)), []
+
+
+def _hdf5_variables(path: Path) -> dict[str, Any]:
+    """Version 7.3 is HDF5, which can also point at other files."""
+    reader = import_extra("pymatreader", "matlab", "Reading MATLAB 7.3")
+    h5py = import_module("h5py")
+
+    def check(name: str, link: Any) -> None:
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        is_array = isinstance(item, h5py.Dataset)
+        if item is None or (is_array and (item.external or item.is_virtual)):
+            raise InputError(f"{path}: '{name}' points outside the file, which MATLAB never does.")
+        if is_array:
+            check_shape(item.shape[::-1], path)
+
+    with h5py.File(path) as file:
+        links: list[tuple[str, Any]] = []
+        file.visititems_links(lambda *link: links.append(link))
+        for link in links:
+            check(*link)
+    with quiet_dependencies():
+        return reader.read_mat(path)
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
@@ -88,7 +114,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
     elif hasattr(value, "toarray"):
         check_size(value.shape[0], value.shape[1], f"The sparse matrix '{name}'")
         yield name, value.toarray()
-    elif not isinstance(value, list):
+    elif not isinstance(value, list) or all(map(np.isscalar, value)):
         array = np.asarray(value)
         if array.dtype.names and array.size == 1:  # an object of a toolbox
             yield from _leaves(name, dict(zip(array.dtype.names, array.item(), strict=True)))
@@ -125,12 +151,14 @@ def _named_axis(name: str) -> bool:
 
 def _find_axis(vectors: Arrays, shape: tuple[int, ...], layout: str | None) -> str | None:
     """A vector that is named like an axis, or else the one that runs along the rows."""
-    numeric = {name: v for name, v in vectors.items() if v.dtype.kind in "iuf"}
+    # The first scale of a PLS_Toolbox dataset belongs to its samples.
+    scales = (name for name in vectors if layout == "columns" or not name.endswith("axisscale{1}"))
+    numeric = {name: vectors[name] for name in scales if vectors[name].dtype.kind in "iuf"}
     named = [name for name, v in numeric.items() if _named_axis(name) and len(v) in shape]
     length = shape[0] if layout == "columns" else shape[1]
     running = [n for n, v in numeric.items() if len(v) == length and is_monotonic(v.astype(float))]
     if named := [name for name in named if len(name) > 1 or name in running or 1 in shape]:
-        return named[0]
+        return max(named, key=lambda name: len(numeric[name]) == length)
     return running[0] if len(running) == 1 and shape[0] != shape[1] else None
 
 

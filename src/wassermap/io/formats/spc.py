@@ -7,6 +7,7 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.formats.instrument import not_a_spectrum, scan_ids, scans
+from wassermap.io.formats.old_spc import decode_old_spc
 from wassermap.io.guard import damaged
 from wassermap.io.options import ReadOptions
 from wassermap.spectra.axis import check_size
@@ -20,36 +21,36 @@ _OWN_AXES = 0x40
 
 
 def read_spc(path: Path, options: ReadOptions) -> list[Spectra]:
-    from spcfile import SPCFile
+    from spcfile import spcfile
 
-    _check_header(path)
-    file = SPCFile(path)
-    if file.y_unit == "Interferogram":
-        raise not_a_spectrum(path, "an interferogram")
-    is_unstated = file.x_unit in ("Arbitrary", "No Units")
-    unit = None if is_unstated else unit_in(file.x_unit) or file.x_unit
-    quantity = None if file.y_unit == "Arbitrary Intensity" else quantity_in(file.y_unit)
-    ids = scan_ids(path, len(file))
-    title = file.header["comment"]
-    if file.has_shared_x:
-        parts = [(np.array([scan.y for scan in file]), file[0].x, ids)]
+    with path.open("rb") as stream:
+        header = stream.read(_HEADER_BYTES)
+    if header[1:2] == b"\x4d":
+        values, axis, x_code, y_code, title = decode_old_spc(path)
+        x_unit = spcfile.X_UNIT_LABELS.get(x_code, "Arbitrary")
+        y_unit = spcfile.Y_UNIT_LABELS.get(y_code, "")
+        parts = [(values, axis, scan_ids(path, len(values)))]
     else:
-        parts = [(scan.y, scan.x, [name]) for scan, name in zip(file, ids, strict=True)]
+        _check_header(header, path)
+        file = spcfile.SPCFile(path)
+        x_unit, y_unit, title = file.x_unit, file.y_unit, file.header["comment"]
+        ids = scan_ids(path, len(file))
+        if file.has_shared_x:
+            parts = [(np.array([scan.y for scan in file]), file[0].x, ids)]
+        else:
+            parts = [(scan.y, scan.x, [name]) for scan, name in zip(file, ids, strict=True)]
+    if y_unit == "Interferogram":
+        raise not_a_spectrum(path, "an interferogram")
+    unit = None if x_unit in ("Arbitrary", "No Units") else unit_in(x_unit) or x_unit
+    quantity = None if y_unit == "Arbitrary Intensity" else quantity_in(y_unit)
     return [
         scans(y, x, names, unit=unit, quantity=quantity, titles=[title] * len(names))
         for y, x, names in parts
     ]
 
 
-def _check_header(path: Path) -> None:
+def _check_header(header: bytes, path: Path) -> None:
     """spcfile allocates whatever the header declares, so hold that against the file's size."""
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
-    if header[1:2] == b"\x4d":
-        raise InputError(
-            f"{path} is in the old SPC format (0x4D), which is not read. "
-            "Save it again as a new-format SPC or as JCAMP-DX."
-        )
     if header[1:2] not in (b"\x4b", b"\x4c"):
         raise InputError(f"{path} is not a Galactic SPC file. Export it as text or JCAMP-DX.")
     order = "<" if header[1] == 0x4B else ">"

@@ -30,6 +30,7 @@ class Record:
 
 _SPECTRA = Record("spectra", Spectra, "values axis unit quantity ids meta")
 _FITTED = "n_features_in_ axis_ unit_"
+_FOR_ARRAYS = "input_axis_", "is_descending_", "feature_names_in_"  # a stored step gets Spectra
 STEPS = [
     Record("Recipe", Recipe, f"steps {_FITTED} quantity_ steps_ output_axis_ output_unit_"),
     Record("Bands", axis_steps.Bands, f"limits unit {_FITTED}"),
@@ -123,7 +124,7 @@ def _renamed_steps(data: Any, *, to_stored: bool) -> Any:
         pairs = [(record.name, record.kind.__name__), *record.attributes.items()]
         names = {own: stored for stored, own in pairs} if to_stored else dict(pairs)
         if data["kind"] in names:
-            fields = [key for key in data if key != "kind"]
+            fields = [key for key in data if key not in ("kind", *_FOR_ARRAYS)]
             entries = {names[key]: _renamed_steps(data[key], to_stored=to_stored) for key in fields}
             return {"kind": names[data["kind"]], **entries}
     raise InputError(f"A file holds only wassermap's own steps, and {data['kind']} is none.")

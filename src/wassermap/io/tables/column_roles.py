@@ -6,15 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from wassermap.errors import InputError
+from wassermap.io.cells.dates import is_date
+from wassermap.io.cells.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
 from wassermap.io.options import ReadOptions, named_in_full
 from wassermap.io.samples import FILLING_HINT, Samples, names_label
 from wassermap.io.tables.grid import evenly_spaced
-from wassermap.io.tables.numbers import has_unit, is_code, is_missing, is_number, is_word, to_number
 from wassermap.io.tables.table import Table
-from wassermap.spectra.headings import AxisRun, names_axis, names_id
+from wassermap.spectra.headings import AxisRun, names_axis, names_id, names_lot
 from wassermap.spectra.metadata import numbered, text_ids
 from wassermap.spectra.units import quantity_in, settled_quantity, unit_in
 from wassermap.wording import listing, select_names
+
+_MOST_REPEATS = 5
+_YEAR_OR_POSTCODE = re.compile(
+    r"(?<![a-z])(year|jahr|année|año|date|zip(code)?|post(al)?[ _]?code|plz)(?![a-z])|年份|邮编",
+    re.I,
+)
 
 
 def kept_columns(table: Table, options: ReadOptions) -> list[int]:
@@ -49,7 +56,7 @@ def _are_codes(cells: list[str]) -> bool:
     return all(map(str.isdigit, cells)) and any(map(is_code, cells))
 
 
-def _counts_rows(table: Table, column: int) -> bool:
+def counts_rows(table: Table, column: int) -> bool:
     """Whether the column goes 1, 2, 3...; in first place it may start anywhere."""
     is_first = column == table.columns[0]
     top = table.head.text(column)[0]
@@ -75,7 +82,7 @@ def _identifying_columns(table: Table, columns: Sequence[int]) -> list[int]:
     """Columns that name or count the rows, best first."""
     named = [j for j in columns if names_id(table.names[j]) and not _is_measured(table, j)]
     unnamed = [j for j in columns[:1] if table.has_header and not table.names[j]]
-    counting = [j for j in columns if _counts_rows(table, j)]
+    counting = [j for j in columns if counts_rows(table, j)]
     return sorted({*named, *unnamed, *counting}, key=lambda j: (j in counting, j))
 
 
@@ -83,15 +90,39 @@ def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int
     """A column named like an ID, else the first text that tells rows apart, else row numbers."""
     candidates = _identifying_columns(table, columns)
     names = {j: table.names[j].lower() for j in candidates}
-    named = [j for j in candidates if not _counts_rows(table, j) or "id" in names[j]]
+    named = [j for j in candidates if not counts_rows(table, j) or "id" in names[j]]
 
     def tells_apart(column: int) -> bool:
         return all(len(set(part.text(column)) - {""}) == len(part) for part in (table.head, table))
 
-    if named := [j for j in named if any(table.text(j))]:
-        return max(named, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))
-    distinct = filter(tells_apart, sorted(set(columns) - set(numeric)))
-    return next(distinct, next((j for j in candidates if _counts_rows(table, j)), None))
+    texts = (j for j in sorted(set(columns) - set(numeric)) if j not in named)
+    distinct = filter(tells_apart, texts)
+    named = [j for j in named if any(table.text(j))]
+    constant = [j for j in named if len(table) > 1 and len(set(table.text(j))) == 1]
+    if varying := [j for j in named if j not in constant]:
+        return max(varying, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))
+    # Only the repeated scans of one lot share their ID, and a time may tell those apart.
+    if one_lot := [j for j in constant if names_lot(names[j]) or names[j] in ("id", "name")]:
+        other = next((j for j in distinct if not is_date(table.text(j)[0])), None)
+        return one_lot[0] if other is None or len(table) <= _MOST_REPEATS else other
+    return next(distinct, next((j for j in candidates if counts_rows(table, j)), None))
+
+
+def _years_and_codes(table: Table, columns: list[int]) -> tuple[list[int], list[int]]:
+    """Columns of whole numbers that are no measurements, and those that may be none."""
+    rows = [table.body.row(k) for k in evenly_spaced(len(table), 12)]
+    whole = [j for j in columns if all(row[j].isdecimal() or not row[j] for row in rows)]
+    stands_out = 2 * len(whole) < len(columns)
+
+    def is_sure(j: int) -> bool:
+        cells = [row[j] for row in rows if row[j]]
+        if _YEAR_OR_POSTCODE.search(table.names[j]):
+            return all(4 <= len(cell) <= 8 for cell in cells)
+        return stands_out and all(re.fullmatch(r"(19[5-9]|20[0-4])\d", own) for own in cells)
+
+    sure = list(filter(is_sure, whole))
+    sure = sure if len(sure) < len(columns) else []
+    return sure, [j for j in whole if j not in sure and stands_out]
 
 
 def row_samples(
@@ -116,9 +147,22 @@ def row_samples(
         id_column: int | None = table.column_named(options.id_column)
     else:
         id_column = find_id(table, rest, numeric)
+    notes = list(table.notes)
     if not features and run is None:
         identifying = _identifying_columns(table, rest)
         chosen = [j for j in numeric if j not in identifying and not names_label(table.names[j])]
+        codes, doubtful = _years_and_codes(table, chosen)
+        chosen = [j for j in chosen if j not in codes]
+        if codes:
+            titles = listing(map(table.title, codes), 30)
+            notes.append(
+                f"Years and postcodes are no features, unless --features names them: {titles}."
+            )
+        if doubtful:
+            titles = listing(map(table.title, doubtful), 30)
+            notes.append(
+                f"These features hold whole numbers. If they are codes, --drop them: {titles}."
+            )
     if not (chosen or encoded):
         raise InputError(
             f"{table.source}: no column of numbers is left to use as a feature. "
@@ -139,7 +183,7 @@ def row_samples(
         axis=run.points if run else None,
         unit=unit or options.unit,
         quantity=settled_quantity(quantity, options.quantity),
-        notes=(*table.notes, id_note),
+        notes=(*notes, id_note),
     )
 
 

@@ -1,27 +1,60 @@
 """CSV, TSV and other text exports."""
 
 import csv
+import gzip
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, repeat
+from operator import contains
 from pathlib import Path
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
 from wassermap.errors import InputError
+from wassermap.io.guard import MAX_UNPACKED_BYTES, check_bytes
 from wassermap.io.options import SEPARATORS, ReadOptions
 from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.spectra.axis import MAX_VALUES, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
 _ENCODING_FIX = "Save it as UTF-8, or name its encoding, as in --encoding gbk."
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")  # some exports pad their names with zeros
 _SAMPLE_BYTES = 2**23
 
 
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _opened(path: Path, mode: str, encoding: str | None = None) -> IO[Any]:
+    opener: Any = gzip.open if _is_packed(path) else open
+    return opener(path, mode, encoding=encoding)
+
+
+def is_text(path: Path) -> bool:
+    with _opened(path, "rb") as file:
+        start = file.read(4096)
+    if start.startswith(b"PK\x03\x04"):  # a zip file may hold its text unpacked
+        return False
+    return start.startswith((b"\xff\xfe", b"\xfe\xff")) or 20 * len(_CONTROL.findall(start)) < len(
+        start
+    )
+
+
+def _unpacked_size(path: Path) -> int:
+    if not _is_packed(path):
+        return path.stat().st_size
+    with gzip.open(path) as file:
+        size = file.seek(MAX_UNPACKED_BYTES + 1)  # which stops at the end, and keeps nothing
+    check_bytes(size, path, MAX_UNPACKED_BYTES)
+    return size
+
+
 def _encoding_of(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(min(_SAMPLE_BYTES, path.stat().st_size))
+    with _opened(path, "rb") as file:
+        data = file.read(min(_SAMPLE_BYTES, _unpacked_size(path)))
     if len(data) == _SAMPLE_BYTES:
         data = data[: data.rfind(b"\n") // 2 * 2]  # not in the middle of a character
     # The library ranks by how much the text looks like prose, which says little of a table:
@@ -36,7 +69,7 @@ def read_lines(path: Path, encoding: str | None) -> tuple[list[str], str]:
     """The lines of a text file, without their ends, and its encoding."""
     encoding = encoding or _encoding_of(path)
     try:
-        with path.open(encoding=encoding) as file:
+        with _opened(path, "rt", encoding) as file:
             lines = list(map(str.removesuffix, file, repeat("\n")))
     except LookupError, UnicodeError:
         raise InputError(f"{path} cannot be read as {encoding}. {_ENCODING_FIX}") from None
@@ -61,7 +94,8 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
             lines[k] = ""
             yield line
 
-    for k in positions:
+    needs_work = grid.split_at_spaces or any(map(contains, lines, repeat('"')))
+    for k in positions if needs_work else ():
         if '"' in lines[k]:
             lines[k] = _unquoted(lines[k], following(), separator, grid, k + 1)
         elif grid.split_at_spaces:
@@ -72,9 +106,9 @@ def read_text_grid(path: Path, options: ReadOptions) -> Grid:
 
 def _check_expected_size(path: Path, options: ReadOptions) -> None:
     """Judge a huge table by its start, since counting its cells would take gigabytes."""
-    if (size := path.stat().st_size) <= MAX_VALUES:
+    if (size := _unpacked_size(path)) <= MAX_VALUES:
         return
-    with path.open("rb") as file:
+    with _opened(path, "rb") as file:
         lines = file.read(_SAMPLE_BYTES).decode("latin-1").splitlines()
     separator = (options.separator or _separator(lines)).strip(" ") or None
     width = sum(len(line.split(separator)) for line in lines) / len(lines)
@@ -104,13 +138,13 @@ def _unquoted(line: str, following: Iterator[str], separator: str, grid: Grid, n
 
 
 def _separator(lines: list[str]) -> str:
-    """The separator that sets the most numbers free, then the one that splits rows alike.
+    """One that splits every row alike, and else the one that sets the most numbers free.
 
     General sniffers go by regularity alone, which titles and decimal commas defeat.
     """
     filled = [line for line in lines if line and not line.isspace()]
     sample = [filled[i][:1000].strip(" ") for i in evenly_spaced(len(filled), 25)]
-    scores: dict[str, tuple[int, int, int]] = {}
+    scores: dict[str, tuple[bool, int, int, int]] = {}
     for separator in SEPARATORS:
         if not any(separator in line for line in sample):
             continue
@@ -122,7 +156,8 @@ def _separator(lines: list[str]) -> str:
         numbers = sum(map(count_numbers, rows))
         if (numbers and len(rows) >= min(2, len(sample))) or alike > len(sample) / 2:
             words = sum(map(len, rows)) - numbers
-            scores[separator] = (numbers, alike, -words if numbers else 0)
+            splits_all = alike == len(sample) and separator != " " and max(map(len, sample)) < 999
+            scores[separator] = (splits_all, numbers, alike, -words if numbers else 0)
     return max(scores, key=scores.__getitem__, default="\t")
 
 

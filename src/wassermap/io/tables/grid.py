@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
+from typing import Any
 
 import numpy as np
 
-from wassermap.io.tables.numbers import is_number
+from wassermap.io.cells.numbers import is_number, shortest_digits
+from wassermap.wording import as_text
 
 # Stand-ins for a separator and for a line break inside a cell.
 INNER_SEPARATOR = "\x1f"
 _INNER_BREAK = "\x1e"
+UNCOMPUTED = "#UNCOMPUTED!"  # stands for a formula whose value was never stored
 _DEBRIS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1d\u200b\ufeff]|^'(?=[=+@-])")
 
 
@@ -25,6 +28,7 @@ class Grid:
     lines: list[str] = field(default_factory=list)
     row_numbers: list[int] = field(default_factory=list)
     split_at_spaces: bool = False
+    has_uncomputed: bool = False
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -40,6 +44,20 @@ class Grid:
         is_filled = [line.lstrip(nothing) != "" for line in lines]
         self.lines += compress(lines, is_filled)
         self.row_numbers += compress(row_numbers, is_filled)
+
+    def extend_by_values(self, rows: Sequence[Sequence[Any]], first_number: int) -> None:
+        """Rows of one length, whose cells are stored as numbers, dates or text."""
+        if not (rows and (n := len(rows[0]))):
+            return
+        cells = _as_texts(np.fromiter(chain.from_iterable(rows), object, n * len(rows)))
+        text = "".join(cells)
+        join = self.join if self.separator in text or "\n" in text else self.separator.join
+        lines = [join(cells[start : start + n]) for start in range(0, len(cells), n)]
+        self.extend(lines, range(first_number, first_number + len(rows)))
+
+    def column(self, position: int) -> list[str]:
+        separator = self.separator
+        return self.cleaned([line.split(separator, position + 1)[position] for line in self.lines])
 
     def clean(self, cell: str) -> str:
         """The text of a cell as a person sees it."""
@@ -68,6 +86,24 @@ class Grid:
 
     def row(self, position: int) -> list[str]:
         return self.cells(self.lines[position])
+
+
+def _as_texts(cells: np.ndarray) -> list[str]:
+    types: Any = np.fromiter(map(type, cells), object, len(cells))
+    is_float = types == np.array(float)
+    values = cells[is_float].astype(float)
+    texts = np.array(shortest_digits(values), object)
+    sizes = np.minimum(np.abs(values), 1e15)
+    is_whole = (sizes % 1 == 0) & (sizes < 1e15)
+    texts[is_whole] = list(map(str, values[is_whole].astype(int).tolist()))
+    has_three_decimals = (sizes.round(3) == sizes) & (sizes.round(2) != sizes)
+    texts[has_three_decimals & (sizes > 1) & (sizes < 1000)] += "0"  # a stored 1.234 is never 1234
+    texts[np.isnan(values)] = ""
+    texts[np.isinf(values)] = list(map(str, values[np.isinf(values)]))
+    cells[is_float] = texts
+    is_other = ~is_float & (types != np.array(str))
+    cells[is_other] = ["" if cell is None else as_text(cell) for cell in cells[is_other]]
+    return cells.tolist()
 
 
 def _is_plain(text: str) -> bool:

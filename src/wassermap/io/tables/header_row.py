@@ -9,8 +9,8 @@ from statistics import median, mode
 
 import numpy as np
 
+from wassermap.io.cells.numbers import decimal_mark, is_missing, is_number, is_word, to_number
 from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
-from wassermap.io.tables.numbers import decimal_mark, is_missing, is_number, is_word, to_number
 from wassermap.spectra.headings import MIN_POINTS, is_counting, names_axis, names_id
 
 _MAX_PREAMBLE_ROWS = 1000
@@ -50,6 +50,8 @@ class Profile:
         places = [list(compress(count(), map(is_number, row))) for row in sample]
         counts = list(map(len, places))
         half = max(counts) / 2
+        if 4 * sum(n > half for n in counts) < counts.count(counts[-1]) > 10 and counts[-1]:
+            half = counts[-1] / 2  # a few rows of settings hold more numbers than the data do
         rows = [row for row, n in zip(sample, counts, strict=True) if n > half]
         if len(rows) < 2 and not counts[-1]:  # a table of text, at most with a number in its title
             rows = sample[len(sample) // 2 :]
@@ -76,7 +78,8 @@ class Profile:
         return [row[j] if j < len(row) else "" for j in self.numeric]
 
     def fits(self, row: list[str]) -> bool:
-        return count_numbers(self.numeric_cells(row)) > len(self.numeric) / 2
+        is_setting = self.first in self.numeric and self.corner(row).endswith((":", "="))
+        return count_numbers(self.numeric_cells(row)) > len(self.numeric) / 2 and not is_setting
 
     def corner(self, row: list[str]) -> str:
         return row[self.first] if self.first < len(row) else ""

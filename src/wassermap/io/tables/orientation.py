@@ -6,17 +6,27 @@ from dataclasses import replace
 from itertools import compress, count
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.cells.numbers import decimal_mark, is_word, to_number
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.column_roles import free_columns, numeric_columns
-from wassermap.io.tables.numbers import decimal_mark, is_word, to_number, typed_column
+from wassermap.io.tables.grid import evenly_spaced
+from wassermap.io.tables.signal_columns import without_side_signals
+from wassermap.io.tables.summary_rows import names_summary, summarises
 from wassermap.io.tables.table import Table
+from wassermap.runtime.deferred import pd
 from wassermap.spectra.headings import MIN_POINTS, is_counting, is_monotonic, names_axis, names_id
 from wassermap.spectra.metadata import frame_of
 from wassermap.spectra.spectra import Spectra
-from wassermap.spectra.units import quantity_in, settled_quantity, span, unit_in, with_scale
+from wassermap.spectra.units import (
+    quantity_in,
+    quantity_of_heading,
+    settled_quantity,
+    span,
+    unit_in,
+    with_scale,
+)
 
 
 def _axis_column(table: Table, columns: list[int]) -> int:
@@ -106,15 +116,18 @@ def column_spectra(table: Table, options: ReadOptions, stem: str) -> Spectra:
     table = table.rows(slice(top, None))
     axis = _read_axis(table, axis_column)
     notes = [*table.notes, f"The spectra lie in columns, along '{table.title(axis_column)}'."]
-    counts_rows = axis_column != columns[0] and is_counting(_points(table, columns[0]))
-    others = [column for column in columns[counts_rows:] if column != axis_column]
+    others = _beside(table, columns, axis_column)
     chosen = _spectrum_columns(table, others, axis_column)
+    values = table.numbers(chosen).T
+    if summaries := _summary_columns(table, chosen, values):
+        values = np.delete(values, summaries, axis=0)
+        chosen = np.delete(chosen, summaries).tolist()
     unread = {table.names[j]: None for j in sorted(set(others) - set(chosen))}
     if skipped := [name for name in unread if name not in ("", table.names[axis_column])]:
-        notes.append(f"Not read as spectra: {', '.join(skipped)}.")
-    values = table.numbers(chosen).T
+        taken = f"Took the column '{table.title(chosen[0])}'. " if len(chosen) == 1 else ""
+        notes.append(f"{taken}Not read as spectra: {', '.join(skipped)}.")
     unit, quantity = table.preamble_units()
-    quantity = settled_quantity(_quantity(table, chosen) or quantity, options.quantity)
+    quantity = settled_quantity(_quantity(table, chosen, stem) or quantity, options.quantity)
     return Spectra(
         values,
         axis,
@@ -151,7 +164,8 @@ def _read_axis(table: Table, column: int) -> np.ndarray:
 
 
 def _spectrum_columns(table: Table, columns: list[int], axis_column: int) -> list[int]:
-    """The columns less repeats of the axis, and less the raw signals beside an absorbance."""
+    """The columns less repeats of the axis, and less the raw signals beside a result."""
+    columns = without_side_signals(table, columns)
     if len(columns) > 1:
         repeats = {j for j in columns if table.head.text(j) == table.head.text(axis_column)}
         if other := [j for j in columns if j not in repeats and names_axis(table.names[j])]:
@@ -162,12 +176,38 @@ def _spectrum_columns(table: Table, columns: list[int], axis_column: int) -> lis
         columns = numeric_columns(table, [j for j in columns if j not in repeats])
     if not columns:
         raise InputError(f"{table.source}: there is no column of values beside the axis.")
-    # Exports of one scan head their columns "Absorbance", "Reference", "Sample" and the like.
-    absorbance = [j for j in columns if table.names[j].lower().startswith("absorbance")]
-    return absorbance if len(absorbance) == 1 else columns
+    return columns
 
 
-def _quantity(table: Table, columns: list[int]) -> str | None:
+def _summary_columns(table: Table, columns: list[int], values: np.ndarray) -> list[int]:
+    named = [k for k, column in enumerate(columns) if names_summary(table.names[column])]
+    others = np.delete(values, named, axis=0) if named else values
+    points = evenly_spaced(values.shape[1], 30)
+    return [
+        k
+        for k in (named if len(others) > 1 else ())
+        if summarises(table.names[columns[k]], ((values[k, j], 0, others[:, j]) for j in points))
+    ]
+
+
+def scan_columns(table: Table, options: ReadOptions) -> tuple[int, int] | None:
+    """The columns of the axis and of the values, in the table of a single spectrum."""
+    if find_layout(table, options) != "columns":
+        return None
+    columns = free_columns(table, options)
+    axis = _axis_column(table, columns)
+    chosen = _spectrum_columns(table, _beside(table, columns, axis), axis)
+    return (axis, chosen[0]) if _axis_down(table.head, columns) is not None else None
+
+
+def _beside(table: Table, columns: list[int], axis: int) -> list[int]:
+    counts_rows = axis != columns[0] and is_counting(_points(table, columns[0]))
+    return [column for column in columns[counts_rows:] if column != axis]
+
+
+def _quantity(table: Table, columns: list[int], stem: str) -> str | None:
+    if len(columns) == 1 and table.heading(columns[0]) != stem:
+        return quantity_of_heading(table.heading(columns[0]))
     found = {quantity_in(table.heading(column)) for column in columns}
     if len(stated := sorted(filter(None, found))) > 1:
         raise InputError(
@@ -182,7 +222,7 @@ def _metadata_rows(
 ) -> pd.DataFrame:
     dropped = options.dropped.among(above.text(name_column))
     typed = (
-        (row[name_column], typed_column([row[column] for column in columns], above.decimal))
+        (row[name_column], above.typed([row[column] for column in columns], row[name_column]))
         for row in map(above.body.row, range(len(above)))
         if row[name_column] not in dropped
     )

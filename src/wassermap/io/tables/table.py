@@ -9,18 +9,19 @@ from itertools import chain
 from operator import itemgetter
 
 import numpy as np
-import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.tables.grid import INNER_SEPARATOR, Grid
-from wassermap.io.tables.numbers import (
+from wassermap.io.cells.column_types import typed_column
+from wassermap.io.cells.numbers import (
+    ask_for_decimal,
     decimal_mark,
     is_ambiguous,
     is_missing,
     parse_plain,
     to_number,
-    typed_column,
 )
+from wassermap.io.tables.grid import INNER_SEPARATOR, Grid
+from wassermap.runtime.deferred import pd
 from wassermap.runtime.threads import Workers
 from wassermap.spectra.headings import AxisRun, find_axis
 from wassermap.spectra.metadata import frame_of
@@ -32,6 +33,17 @@ _MOST_SERIAL_BLOCKS = 19
 _MOST_THREADS = 4  # more would only wait for each other to cut lines
 
 
+def stated_above(text: str) -> tuple[str | None, str | None]:
+    """The unit and the quantity in lines such as "XUNITS,NANOMETERS" above a table."""
+    x, y = (
+        " ".join(re.findall(rf"^\W*(?:{axis}.?(?:units?|axis){other})(.*)", text, re.I | re.M))
+        for axis, other in (("x", ""), ("y", "|technique"))
+    )
+    if re.match(r"USGS\s+Digital\s+Spectral\s+Library", text):
+        return "um", None
+    return unit_in(x), quantity_in(y)
+
+
 @dataclass(frozen=True)
 class Table:
     """Every line of `body` has one cell for each of `names`; `columns` are those in use."""
@@ -39,8 +51,9 @@ class Table:
     body: Grid
     names: list[str]
     columns: list[int]
-    has_header: bool
+    header_number: int | None  # its row in the file
     decimal: str | None
+    date_order: str | None
     units: list[str]
     preamble: list[str]
     notes: list[str]
@@ -48,6 +61,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.body)
+
+    @property
+    def has_header(self) -> bool:
+        return self.header_number is not None
 
     @property
     def source(self) -> str:
@@ -68,13 +85,7 @@ class Table:
         return " ".join([self.names[column], *self.units[column : column + 1]]).strip()
 
     def preamble_units(self) -> tuple[str | None, str | None]:
-        """The unit and the quantity in lines such as "XUNITS,NANOMETERS" above the table."""
-        text = "\n".join(self.preamble)
-        x, y = (
-            " ".join(re.findall(rf"^\W*{axis}.?(?:units?|axis)(.*)", text, re.I | re.M))
-            for axis in "xy"
-        )
-        return unit_in(x), quantity_in(y)
+        return stated_above("\n".join(self.preamble))
 
     @cached_property
     def head(self) -> Table:
@@ -107,8 +118,11 @@ class Table:
         for offset in range(stop - start):
             self._texts[start + offset] = cells[offset :: stop - start]
 
+    def typed(self, cells: Sequence[str], name: str) -> pd.Series:
+        return typed_column(cells, self.decimal, self.date_order, name)
+
     def metadata(self, columns: Sequence[int]) -> pd.DataFrame:
-        typed = ((self.title(j), typed_column(self.text(j), self.decimal)) for j in columns)
+        typed = ((self.title(j), self.typed(self.text(j), self.names[j])) for j in columns)
         return frame_of(typed, range(len(self)))
 
     def axis_run(self, columns: Sequence[int]) -> AxisRun | None:
@@ -188,10 +202,7 @@ class Table:
         name = f"'{self.names[column]}'" if self.names[column] else column + 1
         place = f"{self.source}, row {self.body.row_numbers[row]}{sample}, column {name}"
         if is_ambiguous(cell):
-            return InputError(
-                f"{place}: '{cell}' could be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
-                "Give the decimal mark with --decimal , or --decimal ."
-            )
+            return InputError(f"{place}: {ask_for_decimal(cell)}")
         if row == 0 and not self.has_header and cell:
             place += " (if this row names the columns, give --header)"
         problem = f"'{cell[:40]}' is not a finite number" if cell else "the cell is empty"

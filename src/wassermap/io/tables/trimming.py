@@ -2,25 +2,22 @@
 
 import re
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, zip_longest
 from statistics import mode
 
 from wassermap.errors import InputError
+from wassermap.io.cells.numbers import column_decimal, decimal_mark, is_number, is_word, to_number
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
 from wassermap.io.tables.header_row import Profile, find_header, probe, width
-from wassermap.io.tables.numbers import decimal_mark, is_number, is_word
+from wassermap.io.tables.summary_rows import summary_rows
 from wassermap.io.tables.table import Table
 from wassermap.spectra.axis import check_size
+from wassermap.spectra.headings import names_axis
 from wassermap.spectra.units import quantity_in, unit_in
 from wassermap.wording import count, listing
 
 _UNIT = re.compile(r"[(\[].*[)\]]|\S*[%/°]\S*|-|units?|a\.?u\.?|pp[mb]|[kcmµ]?[gmls]|单位", re.I)
-_SUMMARY = re.compile(
-    r"((grand )?totals?|sum(me)?|mean|average|avg|median|std(ev)?|m(in|ax)imum"
-    r"|合计|总计|平均值?):?",
-    re.IGNORECASE,
-)
 _REMARK = re.compile(r"[#>`*]{2}|[(\[].* .*[)\]]$|[#*] |[\w ]+: |(\S+ ){4}")
 
 
@@ -34,32 +31,61 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     if preamble:
         notes.append(f"Skipped {count(len(preamble), 'line')} above the table.")
     units = []
-    if header is not None and start < len(grid) and _is_units(probe(grid, start), profile):
-        units = grid.row(start)
-        notes.append(f"Row {grid.row_numbers[start]} holds units.")
-        start += 1
+    if header is not None and start < len(grid):
+        # A name that is merged over both rows stands in each.
+        pairs = zip_longest(probe(grid, start), probe(grid, header), fillvalue="")
+        below = ["" if cell == name else cell for cell, name in pairs]
+        if any(below) and _is_units(below, profile):
+            units = grid.row(start)
+            notes.append(f"Row {grid.row_numbers[start]} holds units.")
+            start += 1
     stop = _end_of_data(grid, start, profile)
     if stop < len(grid):
-        notes.append(f"Skipped the totals or remarks from row {grid.row_numbers[stop]} on.")
-    lines = grid.lines[start:stop]
-    row_numbers = grid.row_numbers[start:stop]
-    if header is not None and grid.lines[header] in lines:
+        notes.append(f"Skipped the remarks from row {grid.row_numbers[stop]} on.")
+    body = replace(grid, lines=grid.lines[start:stop], row_numbers=grid.row_numbers[start:stop])
+    if header is not None and grid.lines[header] in body.lines:
         notes.append("Skipped repeats of the header row.")
-        is_data = [line != grid.lines[header] for line in lines]
-        lines = list(compress(lines, is_data))
-        row_numbers = list(compress(row_numbers, is_data))
-    if not lines:
+        body = _without(body, [k for k, own in enumerate(body.lines) if own == grid.lines[header]])
+    if deleted := _deleted_rows(body, preamble):
+        notes.append(f"Left out {count(len(deleted), 'point')} that the file marks as deleted.")
+        body = _without(body, deleted)
+    if not len(body):
         raise InputError(f"{grid.source}: the table has column names but no rows of data.")
-    body = replace(grid, lines=lines, row_numbers=row_numbers)
-    names = _names(body, None if header is None else grid.row(header))
+    names = _names(body, None if header is None else grid.row(header), preamble)
     check_size(len(body), len(names), grid.source)
     _make_rectangular(body, len(names))
-    sample = [cell for k in evenly_spaced(len(body), 40) for cell in probe(body, k)]
-    decimal = options.decimal or decimal_mark(sample) or decimal_mark(names[:200])
-    table = Table(body, names, [], header is not None, decimal, units, preamble, notes)
+    decimal = options.decimal or _decimal_mark(body, names, profile)
+    if summaries := summary_rows(body, profile, decimal):
+        rows = listing(body.row_numbers[k] for k in summaries)
+        notes.append(f"Skipped the totals, means or the like in row {rows}.")
+        body = _without(body, summaries)
+    number = None if header is None else grid.row_numbers[header]
+    table = Table(body, names, [], number, decimal, options.dates, units, preamble, notes)
     top = body.row(0)
     in_use = [j for j, name in enumerate(names) if name or top[j] or any(table.text(j))]
     return replace(table, columns=in_use)
+
+
+def _without(body: Grid, positions: list[int]) -> Grid:
+    kept = sorted(set(range(len(body))).difference(positions))
+    numbers = [body.row_numbers[k] for k in kept]
+    return replace(body, lines=[body.lines[k] for k in kept], row_numbers=numbers)
+
+
+def _deleted_rows(body: Grid, preamble: list[str]) -> list[int]:
+    """The USGS library writes -1.23e34 for a point that was taken out."""
+    if not any("1.23e34" in line for line in preamble):
+        return []
+    pairs = (line.split(body.separator)[:2] for line in body.lines)
+    return [k for k, pair in enumerate(pairs) if any(to_number(own, ".") < -1e34 for own in pair)]
+
+
+def _decimal_mark(body: Grid, names: list[str], profile: Profile) -> str | None:
+    rows = [probe(body, k) for k in evenly_spaced(len(body), 40)]
+    if mark := decimal_mark(chain.from_iterable(rows)) or decimal_mark(names[:200]):
+        return mark
+    marks = {column_decimal([row[j] for row in rows]) for j in profile.numeric if j < len(names)}
+    return marks.pop() if len(marks := marks - {None}) == 1 else None
 
 
 def _is_units(row: list[str], profile: Profile) -> bool:
@@ -83,8 +109,7 @@ def _end_of_data(grid: Grid, start: int, profile: Profile) -> int:
     while stop > start + 1:
         row = probe(grid, stop - 1)
         is_alone = width(row) == profile.first + 1 and profile.filled > 1
-        is_remark = is_alone and _REMARK.match(profile.corner(row))
-        if not (is_remark or _is_summary(grid, start, stop - 1, profile)):
+        if not (is_alone and _REMARK.match(profile.corner(row))):
             break
         stop -= 1
     return stop
@@ -95,18 +120,14 @@ def _opens_footer(row: list[str], profile: Profile) -> bool:
     return is_sentence and is_word(profile.corner(row)) and not count_numbers(row)
 
 
-def _is_summary(grid: Grid, start: int, position: int, profile: Profile) -> bool:
-    """A last row called "Total" or "Mean", unless samples further up have that name too."""
-    name = next(filter(None, probe(grid, position)), "")
-    if not _SUMMARY.fullmatch(name) or not profile.numeric:
-        return False
-    return all(name not in probe(grid, k) for k in range(start, min(position, start + 1000)))
-
-
-def _names(body: Grid, header: list[str] | None) -> list[str]:
+def _names(body: Grid, header: list[str] | None, preamble: list[str]) -> list[str]:
     usual = mode(width(body.row(k)) for k in evenly_spaced(len(body), 5))
     if header is None:
-        return [""] * usual
+        # A text above the numbers may list their columns.
+        lines = (line.replace("standard\tdeviation", "deviation") for line in preamble[-20:])
+        legends = (line.split(body.separator) for line in lines)
+        fitting = (own for own in legends if len(own) == usual > 2 and names_axis(own[0]))
+        return next(fitting, [""] * usual)
     if len(header) == usual - 1 and body.separator != ",":  # R gives its row names no heading
         return ["", *header]
     header[0] = header[0].removeprefix("# ")  # NumPy writes its header as a comment

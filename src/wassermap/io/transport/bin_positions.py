@@ -9,7 +9,7 @@ import numpy as np
 
 from wassermap.errors import InputError
 from wassermap.io.samples import Samples
-from wassermap.io.transport.distributions import read_costs
+from wassermap.io.transport.cost_file import read_costs
 from wassermap.transport.pairwise.bins import grid_positions
 from wassermap.transport.problem.weights import is_mass, is_weight
 
@@ -29,7 +29,7 @@ def read_ground(samples: Samples, shape: str | None, cost: Path | None, p: float
     if shape is not None and cost is not None:
         raise InputError("Give --shape or --cost, not both.")
     if cost is not None:
-        given = {"cost": read_costs(cost, (size, size))}
+        given = {"cost": read_costs(cost, (size, size), (samples.features,) * 2)}
         where = f"as far apart as {cost} says"
     elif shape is not None:
         sides = _sides(shape, size, samples.source)

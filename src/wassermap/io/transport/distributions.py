@@ -11,24 +11,24 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.formats.numpy_matlab import read_numpy
+from wassermap.io.cells.numbers import is_missing
 from wassermap.io.guard import reading
 from wassermap.io.one_file import TABLE_FORMATS, format_of, read_table
 from wassermap.io.options import ReadOptions, dropping
 from wassermap.io.read import read_samples
 from wassermap.io.samples import Samples
 from wassermap.io.tables.column_roles import free_columns, numeric_columns, row_samples
-from wassermap.io.tables.numbers import is_missing, is_number, to_number
 from wassermap.io.tables.orientation import names_axis_down
 from wassermap.io.tables.table import Table
 from wassermap.io.transport import images
+from wassermap.io.transport.cost_file import INFINITY
 from wassermap.spectra.headings import names_id
+from wassermap.spectra.labels import label_key
 from wassermap.transport.problem.weights import is_mass, is_weight
 from wassermap.transport.result import Transport
 from wassermap.wording import count, find_name, listing
 
 _WEIGHT_NAMES = ("weight", "weights", "mass", "count", "counts")
-_INFINITY = re.compile(r"\+?(inf(inity)?|∞)", re.IGNORECASE)
 _LIKE_VALUE = re.compile(r"\d[.,]\d")
 _MOST_ROWS = 10**7
 
@@ -44,6 +44,7 @@ class Distribution:
     coordinates: tuple[str, ...]
     description: str
     grid: tuple[int, ...] = ()  # the shape of an image
+    names: tuple[str, ...] = ()  # the IDs, if the file gave them
 
 
 def read_distribution(
@@ -83,7 +84,10 @@ def read_distribution(
         masses = np.full(len(values), 1 / len(values))
         weighted = "of equal weight"
     description = f"{count(len(values), 'point')} {weighted}, at {listing(names)}"
-    return Distribution(samples.source, values, masses, samples.ids, tuple(names), description)
+    ids = tuple(samples.ids) if samples.has_ids else ()
+    return Distribution(
+        samples.source, values, masses, samples.ids, tuple(names), description, (), ids
+    )
 
 
 def _pixels(path: Path, invert: bool) -> Distribution:
@@ -138,7 +142,7 @@ def _check_no_bin_is_lost(table: Table) -> None:
             f"{table.source}, row {rows[np.argmax(gaps) + 1] - 1} holds no number. "
             "If it is an empty bin, write 0 there; else delete the row."
         )
-    looks_like_value = is_missing(name) or _INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
+    looks_like_value = is_missing(name) or INFINITY.fullmatch(name) or _LIKE_VALUE.search(name)
     if table.has_header and looks_like_value:
         raise InputError(
             f"{table.source}: is '{name}' the column's name or its first value? Write a number "
@@ -149,15 +153,50 @@ def _check_no_bin_is_lost(table: Table) -> None:
 def _histogram(samples: Samples, masses: np.ndarray) -> Distribution:
     in_a_row = len(samples.ids) < len(masses)
     axis = samples.axis if in_a_row and samples.axis is not None else np.arange(len(masses))
-    ids = samples.ids if samples.has_ids and not in_a_row else np.char.mod("%.12g", axis)
+    names = tuple(samples.ids) if samples.has_ids and not in_a_row else ()
+    if in_a_row and samples.axis is None and not _is_unnamed(samples.features[0]):
+        names = samples.features
+    ids = np.array(names, object) if names else np.char.mod("%.12g", axis)
     description = f"a histogram of {count(len(masses), 'bin')} at {axis[0]:g} to {axis[-1]:g}"
-    return Distribution(samples.source, axis[:, None].astype(float), masses, ids, (), description)
+    points = axis[:, None].astype(float)
+    return Distribution(samples.source, points, masses, ids, (), description, (), names)
+
+
+def _is_unnamed(feature: str) -> bool:
+    return re.fullmatch(r"column \d+|.*\[\d+\]", feature) is not None
+
+
+def _places(names: tuple[str, ...], among: tuple[str, ...]) -> list[int | None]:
+    keys = str if len(set(map(label_key, among))) < len(among) else label_key
+    position = {keys(name): k for k, name in enumerate(among)}
+    is_usable = len(position) == len(among) and not any(map(_is_unnamed, names[:1]))
+    return [position.get(keys(name)) if is_usable else None for name in names]
+
+
+def aligned(a: Distribution, b: Distribution) -> tuple[Distribution, Distribution]:
+    """The two in one space: coordinates, and the bins of histograms, are matched by name."""
+    are_histograms = not (a.coordinates or b.coordinates)
+    first, second = (side.names if are_histograms else side.coordinates for side in (a, b))
+    places, back = _places(second, first), _places(first, second)
+    if all(place in (k, None) for k, place in enumerate(places)):
+        return a, b
+    if are_histograms and None not in places:
+        return a, replace(b, points=a.points[np.array(places)])
+    if are_histograms and None not in back:
+        return replace(a, points=b.points[np.array(back)]), b
+    if None not in places + back:
+        return a, replace(b, points=b.points[:, np.array(back)])
+    kind = "bins" if are_histograms else "columns"
+    raise InputError(
+        f"The {kind} of {a.source} ({listing(first)}) and of {b.source} ({listing(second)}) share "
+        "some names, in other places. Give both the same names."
+    )
 
 
 def matched(
     a: Distribution, b: Distribution, *, normalize: bool, may_differ: bool
 ) -> tuple[Distribution, Distribution]:
-    """The two with their coordinates in one order, and their masses checked or brought to one."""
+    """The two with their masses checked or brought to one."""
     for side in a, b:
         if not (is_weight(side.weights.min()) and is_mass(side.weights.sum())):
             row = int(np.argmin(side.weights))
@@ -166,8 +205,6 @@ def matched(
                 f"'{side.ids[row]}' has {side.weights[row]:g}. "
                 "If these are positions, give --points."
             )
-    if sorted(a.coordinates) == sorted(b.coordinates) != [] and len(set(a.coordinates)) > 1:
-        b = replace(b, points=b.points[:, [b.coordinates.index(name) for name in a.coordinates]])
     masses = a.weights.sum(), b.weights.sum()
     if normalize:
         return replace(a, weights=a.weights / masses[0]), replace(b, weights=b.weights / masses[1])
@@ -180,47 +217,6 @@ def matched(
             "keep the difference, or --points if a column holds positions."
         )
     return a, replace(b, weights=b.weights * (masses[0] / masses[1]))
-
-
-def read_costs(path: Path, shape: tuple[int, int], **options: Any) -> np.ndarray:
-    """A matrix of this shape, in which `inf` may stand. A table may name its rows and columns."""
-    kind = format_of(path)
-    with reading(path, kind):
-        if kind == "NumPy arrays":
-            arrays = list(read_numpy(path)[0].values())
-            costs = next((array for array in arrays if array.shape == shape), arrays[0])
-        else:
-            # A first row of 0, 1, 2... may well be costs, so the shape decides what is a header.
-            settings = replace(ReadOptions(**options), header=False)
-            costs = _cost_table(read_table(path, settings), shape)
-    if costs.shape != shape:
-        raise InputError(
-            f"{path} must have {shape[0]} rows and {shape[1]} columns of costs, "
-            f"one row per source, but its shape is {costs.shape}."
-        )
-    return costs
-
-
-def _cost_table(table: Table, shape: tuple[int, int]) -> np.ndarray:
-    cells = np.array([table.text(column) for column in table.columns], object).T
-    has_corner = not (is_number(cells[0, 0]) or _INFINITY.fullmatch(cells[0, 0]))
-    has_names = has_corner and cells.shape[1] == shape[1] + 1
-    counts_columns = list(cells[0]) == list(map(str, range(shape[1])))
-    has_header = len(cells) == shape[0] + 1 and (has_corner or counts_columns)
-    cells = cells[int(has_header) :, int(has_names) :]
-
-    def number(cell: str) -> float:
-        return np.inf if _INFINITY.fullmatch(cell) else to_number(cell, table.decimal)
-
-    costs = np.vectorize(number, otypes=[float])(cells)
-    if costs.shape == shape and np.isnan(costs).any():
-        row, column = np.argwhere(np.isnan(costs))[0]
-        raise InputError(
-            f"{table.source}, row {table.body.row_numbers[row + has_header]}, column "
-            f"{table.columns[column + has_names] + 1}: '{cells[row, column]}' is not a cost. "
-            "Write a number, or inf to forbid the pair."
-        )
-    return costs
 
 
 def check_plan_fits(a: Distribution, b: Distribution, reg: float) -> None:

@@ -4,13 +4,17 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.library.lots import texts
-from wassermap.spectra.headings import float_or_nan
+from wassermap.io.cells.column_types import are_codes, holds, is_amount, is_day
+from wassermap.io.cells.dates import dates_in, day_numbers, is_date
+from wassermap.io.cells.numbers import is_number, to_number
+from wassermap.library.lots import amounts, texts
+from wassermap.spectra.labels import label_key
 from wassermap.spectra.spectra import Spectra
 from wassermap.wording import find_name, listing
 
@@ -19,7 +23,6 @@ Tolerances = Mapping[str, float | str] | Sequence[str]
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.+?)\s*", re.DOTALL)
 _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_DATE = r"\d{4}-\d\d-\d\d"
 
 
 def filtered_columns(conditions: Sequence[str]) -> list[str]:
@@ -55,32 +58,70 @@ def refusals(lots: Spectra, conditions: Sequence[str]) -> np.ndarray:
 
 
 def _meets(column: pd.Series, sign: str, wanted: str, condition: str) -> np.ndarray:
-    """A lot without a value meets no condition."""
-    is_numeric = column.dtype.kind in "if"
-    words = pd.Series(texts(column), dtype=object)
+    """A lot without a value meets no condition, and a word such as "out" is no amount."""
+    cells = texts(column)
     if sign in _ORDERINGS:
-        if re.fullmatch(_DATE, wanted) and not is_numeric:
-            days = words.str.extract(f"^({_DATE})")[0].fillna("")
-            return (_ORDERINGS[sign](days, wanted) & (days != "")).to_numpy(bool)
-        numbers = pd.to_numeric(column, errors="coerce")
-        return _ORDERINGS[sign](numbers, _number(wanted, condition)).to_numpy(bool)
-    options = [option.strip() for option in wanted.split(",")]
-    if is_numeric:
-        equal = column.isin([_number(option, condition) for option in options])
-    else:
-        folded = words.str.casefold()
-        is_one_name = (folded == wanted.casefold()).any()
-        options = [wanted] if is_one_name else options
-        equal = folded.isin([option.casefold() for option in options])
-        for option in options if sign == "!=" else ():
-            # A misspelt name would let in the very lots that were to be kept out.
-            if not (folded == option.casefold()).any():
-                find_name(option, list(words.dropna().unique()), str(column.name), "The library")
-    return ((~equal if sign == "!=" else equal) & column.notna()).to_numpy(bool)
+        first, last, wanted_first, wanted_last = _spans(column, wanted, condition)
+        # A month passes only if all its days do.
+        ends = {">": (first, wanted_last), ">=": (first, wanted_first),
+                "<": (last, wanted_first), "<=": (last, wanted_last)}  # fmt: skip
+        return _ORDERINGS[sign](*ends[sign])
+    keys = np.array([cell and label_key(cell) for cell in cells], object)
+    filled = list(filter(None, cells))
+    is_one = label_key(wanted) in keys or re.fullmatch(r"\d+,0\d\d", wanted)
+    equal, has_value = np.zeros(len(cells), bool), pd.notna(cells)
+    for option in [wanted] if is_one else map(str.strip, re.split("[,\uff0c\u3001]", wanted)):
+        own = keys == label_key(option)
+        if _has_order(column, filled, option):
+            first, last, wanted_first, wanted_last = _spans(column, option, condition)
+            own = (first >= wanted_first) & (last <= wanted_last)
+            has_value = first <= last
+            if sign != "!=" and not own.any() and has_value.any():
+                nearest = cells[has_value][np.argmin(abs(first - wanted_first)[has_value])]
+                raise InputError(f"No lot has {column.name} {option}. The nearest is {nearest}.")
+        elif not own.any():  # a misspelt name would lose lots, or let in those to be kept out
+            find_name(option, list(dict.fromkeys(filled)), str(column.name), "The library")
+        equal |= own
+    return (~equal if sign == "!=" else equal) & has_value
+
+
+def _has_order(column: pd.Series, filled: list[str], option: str) -> bool:
+    """Whether equal values may be spelled differently, as 80 and 80.0 are."""
+    name, distinct = str(column.name), list(dict.fromkeys(filled))
+    if column.dtype.kind in "if" or (is_date(option) and holds(is_date, distinct)):
+        return True
+    is_code = name.casefold() == "id" or are_codes(filled, name)
+    return is_number(option) and holds(is_amount, distinct) and not is_code
+
+
+def _spans(column: pd.Series, wanted: str, condition: str) -> tuple[Any, Any, Any, Any]:
+    """Where each cell and the wanted value begin and end, as numbers or as days."""
+    cells = texts(column)
+    filled = list(dict.fromkeys(filter(None, cells)))
+    if not (is_day(wanted) or (is_date(wanted) and holds(is_day, filled))):
+        if holds(is_day, filled):
+            raise InputError(f"'{condition}' needs a date such as 2030-01-31, not '{wanted}'.")
+        numbers, number = amounts(column), _number(wanted, condition)
+        return numbers, numbers, number, number
+    try:
+        days = dates_in(filled)
+    except InputError as error:
+        raise InputError(f"In the column '{column.name}', {error}") from None
+    if not days:
+        raise InputError(f"'{condition}' has a date, but the column holds: {listing(filled)}.")
+    try:
+        wanted_day = dates_in([wanted])[wanted]
+    except InputError:
+        raise InputError(
+            f"In '{condition}', the order of day and month is open. Write it as 2030-01-31."
+        ) from None
+    spans = {cell: day_numbers(day) for cell, day in days.items()}
+    first, last = np.array([spans.get(cell, (np.nan, np.nan)) for cell in cells]).T
+    return first, last, *day_numbers(wanted_day)
 
 
 def _number(text: str, where: str) -> float:
-    if np.isfinite(number := float_or_nan(text)):
+    if np.isfinite(number := to_number(text, None)):
         return number
     raise InputError(f"'{where}' needs a number such as 0.5, not '{text}'.")
 

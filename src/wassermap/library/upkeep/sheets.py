@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
+from wassermap.io.cells.column_types import are_codes
+from wassermap.io.cells.numbers import decimal_mark, is_code, is_missing, is_number, to_number
 from wassermap.io.options import ReadOptions, StrPath, dropping
-from wassermap.io.tables.numbers import decimal_mark, is_code, is_missing, is_number, to_number
 from wassermap.library.lots import plain, texts
 from wassermap.spectra.headings import axis_point
 from wassermap.spectra.metadata import keyed_rows, rows_of
@@ -20,11 +22,14 @@ from wassermap.wording import as_text, listing, select_names
 _FEWEST_POINTS = 20  # so many headings that are numbers are a spectrum, and not years
 
 
-def read_sheet(sheet: pd.DataFrame | StrPath, options: dict[str, Any]) -> pd.DataFrame:
-    from wassermap.io.read import read_metadata
+def given_sheet(
+    sheet: pd.DataFrame | StrPath, lots: np.ndarray, options: dict[str, Any]
+) -> pd.DataFrame:
+    from wassermap.io.metadata_sheet import read_sheet
 
     if isinstance(sheet, str | PathLike):
-        return read_metadata(sheet, **options)
+        with dropping(options.get("drop"), sheet) as drop:
+            return read_sheet(sheet, replace(ReadOptions(**options), drop=drop), list(lots))[0]
     if not isinstance(sheet, pd.DataFrame):
         raise InputError(f"Give a DataFrame or the name of a file, not {type(sheet).__name__}.")
     ids, columns = keyed_rows(sheet, ReadOptions(**options).id_column)
@@ -92,7 +97,7 @@ def _typed_like(cells: pd.Series, stored: pd.Series) -> pd.Series:
         # The sheet's reader, or Excel, may have made the number 7 of the stored text 007.
         same = pd.to_numeric(stored.reindex(cells.index), errors="coerce") == cells
         cells = cells.astype(object).mask(same, stored.astype(object))
-    elif 2 * n_numbers >= len(known) > 0:
+    elif 2 * n_numbers >= len(known) > 0 and not _hold_codes(cells, known):
         cells = cells[[not is_missing(cell) for cell in cells]]
         decimal = decimal_mark(cells)
         numbers = [to_number(cell, decimal) if _is_amount(cell) else math.nan for cell in cells]
@@ -101,6 +106,11 @@ def _typed_like(cells: pd.Series, stored: pd.Series) -> pd.Series:
         whole = [int(c) if isinstance(c, float) and c.is_integer() else c for c in cells]
         return pd.Series(whole, cells.index, object)
     return cells
+
+
+def _hold_codes(cells: pd.Series, known: pd.Series) -> bool:
+    """Such as the grades 1.1 and 1.10. Those like 007 are kept one by one."""
+    return are_codes([c for c in (*cells, *texts(known)) if c and _is_amount(c)], str(cells.name))
 
 
 def _is_amount(cell: str) -> bool:

@@ -43,7 +43,7 @@ class Bands(Step):
             low, high = np.sort(convert_axis(band, unit, spectra.unit)) if converts else band
             inside = (axis >= low - 1e-9 * abs(low)) & (axis <= high + 1e-9 * abs(high))
             overlap = min(high, axis[-1]) - max(low, axis[0])
-            if inside.sum() < MIN_POINTS or overlap < (high - low) / 2:
+            if inside.sum() < min(MIN_POINTS, len(axis)) or overlap < (high - low) / 2:
                 raise _misplaced(band, unit, spectra, is_narrow=overlap >= (high - low) / 2)
             kept |= inside
         self.axis_ = axis[kept]
@@ -83,7 +83,7 @@ class Resample(Step):
         if self.step is not None and not self.step > 0:
             raise InputError(f"The step of resampling must be above 0, not {self.step}.")
         self.axis_ = even_axis(spectra.axis, self.step)
-        if len(self.axis_) < MIN_POINTS:
+        if len(self.axis_) < min(MIN_POINTS, len(spectra.axis)):
             raise InputError(
                 f"A step of {self.step} is too wide for {span(spectra.axis, spectra.unit)}."
             )
@@ -97,6 +97,9 @@ class ConvertAxis(Step):
 
     def describe(self) -> str:
         return f"axis in {self.unit}"
+
+    def _output_axis(self) -> np.ndarray:
+        return np.sort(convert_axis(self.axis_, self.unit_, stated_unit(self.unit)))
 
     def _aligned(self, spectra: Spectra) -> Spectra:
         return spectra if spectra.unit else spectra.replace(unit=self.unit_)

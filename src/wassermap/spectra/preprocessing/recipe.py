@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from wassermap.errors import InputError
@@ -84,10 +85,13 @@ class Recipe(Step):
         self.quantity_ = spectra.quantity
         self.steps_ = [clone(step) for step in self._steps()]
         for step in self.steps_:
-            spectra = step.fit_transform(spectra)
+            spectra = step._learn(spectra) or step._apply(step._aligned(spectra))
         self.output_axis_ = spectra.axis
         self.output_unit_ = spectra.unit
         return spectra
+
+    def _output_axis(self) -> np.ndarray:
+        return self.output_axis_
 
     def _aligned(self, spectra: Spectra) -> Spectra:
         """The steps bring the axis into line; a band needs only its own part of it."""
@@ -101,7 +105,7 @@ class Recipe(Step):
 
     def _apply(self, spectra: Spectra) -> Spectra:
         for step in self.steps_:
-            spectra = step.transform(spectra)
+            spectra = step._apply(step._aligned(spectra))
         return spectra.at(self.output_axis_, self.output_unit_)
 
 

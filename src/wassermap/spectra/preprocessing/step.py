@@ -1,22 +1,33 @@
 """What every preprocessing step shares: its inputs, its axis and its stored form."""
 
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn import get_config
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wassermap.errors import InputError
+from wassermap.spectra.headings import find_axis, float_or_nan, names_axis
 from wassermap.spectra.spectra import Spectra
 
+_SHORT = 10
 
-class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+
+class ShortRows(Spectra):
+    """A plain array of a few columns. It holds no scans, so no row is refused as a failed one."""
+
+    _fewest_points = 1
+
+
+class Step(TransformerMixin, BaseEstimator):
     """A scikit-learn transformer of spectra.
 
-    Spectra give Spectra. A DataFrame with numeric column names gives a DataFrame, and an array
-    gives an array; its axis is 0, 1, 2... Spectra on another axis than the fitted one are
-    resampled to it, so that the output always has the same columns.
+    Spectra give Spectra, a DataFrame gives a DataFrame, and an array gives an array. Without
+    numeric column names the axis is the fitted one, or at first 0, 1, 2... Spectra on another axis
+    are resampled to the fitted one, so that the output always has the same columns.
     """
 
     kinds: ClassVar[dict[str, type[Step]]] = {}
@@ -24,29 +35,70 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
     unit_: str | None
 
     def __init_subclass__(cls, **settings: Any) -> None:
-        super().__init_subclass__(auto_wrap_output_keys=None, **settings)
+        super().__init_subclass__(**settings)
         Step.kinds[cls.__name__] = cls
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the axis of X, and whatever else the step needs. `y` is ignored."""
-        self._learn(_as_spectra(X))
+        self._learn(self._given(X, is_first=True))
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit` and then `transform`, without doing any work twice."""
-        spectra = _as_spectra(X)
-        return _like(X, self._learn(spectra) or self._apply(self._aligned(spectra)))
+        spectra = self._given(X, is_first=True)
+        return self._like(X, self._learn(spectra) or self._apply(self._aligned(spectra)))
 
     def transform(self, X: Any) -> Any:
         """Process Spectra, a DataFrame or an array, and return the same kind."""
         check_is_fitted(self)
-        spectra = _as_spectra(X)
-        if not isinstance(X, Spectra | pd.DataFrame) and len(spectra.axis) != self.n_features_in_:
-            raise InputError(
-                f"X has {len(spectra.axis)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return _like(X, self._apply(self._aligned(spectra)))
+        return self._like(X, self._apply(self._aligned(self._given(X, is_first=False))))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The points of the output's axis as text, or the input's names if it had no axis."""
+        check_is_fitted(self)
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        axis = self._output_axis()
+        if not np.array_equal(self._input_axis(), np.arange(len(names))) or (axis % 1).any():
+            return np.array([np.format_float_positional(x, trim="-") for x in axis], object)
+        return names[axis.astype(int)]
+
+    def _given(self, X: Any, *, is_first: bool) -> Spectra:
+        points = _points_in(tuple(X.columns) if isinstance(X, pd.DataFrame) else ())
+        if is_first:
+            self.__dict__.pop("feature_names_in_", None)
+            # Spectra ascend. The plain array of the same DataFrame may not.
+            self.is_descending_ = len(points) > 0 and bool(points[0] > points[-1])
+        if isinstance(X, Spectra):
+            return X
+        if len(points) or (isinstance(X, pd.DataFrame) and names_axis(str(X.index.name))):
+            return Spectra.from_frame(X)
+        try:
+            values = validate_data(self, X, reset=is_first, dtype=float)
+        except ValueError as error:
+            raise InputError(f"Give a 2-D array with one spectrum a row. {error}") from None
+        axis = np.arange(values.shape[1]) if is_first else self._input_axis()
+        if not is_first and getattr(self, "is_descending_", False):
+            axis = axis[::-1]
+        return (ShortRows if len(axis) <= _SHORT else Spectra)(values, axis)
+
+    def _like(self, X: Any, result: Spectra) -> Any:
+        if isinstance(X, Spectra):
+            return result
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if (
+            isinstance(X, pd.DataFrame)
+            and (wanted or get_config()["transform_output"]) == "default"
+        ):
+            has_axis = len(_points_in(tuple(X.columns)))
+            columns = result.axis if has_axis else self.get_feature_names_out()
+            return pd.DataFrame(result.values, index=X.index, columns=columns, copy=True)
+        return result.values.copy()
+
+    def _input_axis(self) -> np.ndarray:
+        return getattr(self, "input_axis_", np.arange(self.n_features_in_))
+
+    def _output_axis(self) -> np.ndarray:
+        return self.axis_
 
     def describe(self) -> str:
         """The step in words."""
@@ -69,12 +121,18 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
             raise InputError(f"This is not a recipe that this version knows: {error}.") from None
         for name, value in fitted.items():
             is_array = isinstance(value, list) and name != "steps_"
-            setattr(step, name, np.array(value, dtype=float) if is_array else value)
+            setattr(
+                step,
+                name,
+                np.array(value, object if name == "feature_names_in_" else float)
+                if is_array
+                else value,
+            )
         return step
 
     def _learn(self, spectra: Spectra) -> Spectra | None:
         self.n_features_in_ = len(spectra.axis)
-        self.axis_ = spectra.axis
+        self.axis_ = self.input_axis_ = spectra.axis
         self.unit_ = spectra.unit
         return self._fit(spectra)
 
@@ -92,20 +150,11 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         return spectra  # on the fitted axis, they are cut or resampled already
 
 
-def _as_spectra(X: Any) -> Spectra:
-    if isinstance(X, Spectra):
-        return X
-    if isinstance(X, pd.DataFrame):
-        return Spectra.from_frame(X)
-    if np.ndim(X) != 2:
-        raise InputError("Give Spectra, a DataFrame, or a 2-D array with one spectrum a row.")
-    return Spectra(X, np.arange(np.shape(X)[1]))
-
-
-def _like(X: Any, result: Spectra) -> Any:
-    if isinstance(X, pd.DataFrame):
-        return pd.DataFrame(result.values, index=X.index, columns=result.axis, copy=True)
-    return result if isinstance(X, Spectra) else result.values.copy()
+@lru_cache(maxsize=4)
+def _points_in(names: tuple[Any, ...]) -> np.ndarray:
+    """The axis in a DataFrame's column names, if it has one."""
+    run = find_axis(list(map(str, names)), float_or_nan, "The DataFrame") if names else None
+    return run.points if run else np.empty(0)
 
 
 def _plain(value: Any) -> Any:

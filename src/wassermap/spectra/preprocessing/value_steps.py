@@ -9,7 +9,7 @@ from wassermap.errors import InputError
 from wassermap.spectra.axis import VALUES_IN_CACHE, segments
 from wassermap.spectra.combine import to_absorbance
 from wassermap.spectra.preprocessing.axis_steps import even_axis
-from wassermap.spectra.preprocessing.step import Step
+from wassermap.spectra.preprocessing.step import ShortRows, Step
 from wassermap.spectra.spectra import Spectra, frozen
 from wassermap.spectra.units import span, stated_quantity, with_scale
 
@@ -21,7 +21,7 @@ def _processed(spectra: Spectra, values: np.ndarray, name: str) -> Spectra:
 
 
 def _refuse_any(failing: np.ndarray, spectra: Spectra, problem: str) -> None:
-    if failing.any():
+    if failing.any() and not isinstance(spectra, ShortRows):
         raise InputError(
             f"The spectrum '{spectra.ids[failing][0]}' {problem}. Scan it again or leave it out."
         )
@@ -81,14 +81,20 @@ class SavitzkyGolay(Step):
             )
         self.axis_ = even_axis(spectra.axis)
         for part in segments(self.axis_):
-            if len(points := self.axis_[part]) < self.window:
+            if len(points := self.axis_[part]) < self.window and not isinstance(spectra, ShortRows):
                 raise InputError(
                     f"The window of {self.window} points is longer than the {len(points)} points "
                     f"of {span(points, spectra.unit)}. Narrow the window or widen the band."
                 )
 
     def _apply(self, spectra: Spectra) -> Spectra:
-        weights = self._weights()
+        if (n := len(spectra.axis)) < self.window:  # one polynomial through a whole short row
+            weights = (
+                self._weights(n)
+                / (np.ptp(spectra.axis) / (n - 1) if n > 1 else 1) ** self.derivative
+            )
+            return spectra.replace(values=spectra.values @ weights.T)
+        weights = self._weights(self.window)
         half = self.window // 2
         values = np.empty(spectra.shape)
         step = max(1, VALUES_IN_CACHE // len(spectra.axis))
@@ -107,12 +113,12 @@ class SavitzkyGolay(Step):
             return spectra.replace(values=frozen(values))
         return _processed(spectra, values, self._result_name())
 
-    def _weights(self) -> np.ndarray:
+    def _weights(self, window: int) -> np.ndarray:
         """Row i turns a window's values into the fitted polynomial's derivative at its point i."""
-        places = np.linspace(-1, 1, self.window)
-        fit = np.linalg.pinv(legendre.legvander(places, self.order))
-        derivatives = legendre.legder(fit, self.derivative, scl=2 / max(self.window - 1, 1))
-        return legendre.legvander(places, self.order - self.derivative) @ derivatives
+        places = np.linspace(-1, 1, window)
+        fit = np.linalg.pinv(legendre.legvander(places, min(self.order, window - 1)))
+        derivatives = legendre.legder(fit, self.derivative, scl=2 / max(window - 1, 1))
+        return legendre.legvander(places, len(derivatives) - 1) @ derivatives
 
 
 class SNV(Step):
@@ -131,11 +137,11 @@ def _centred(spectra: Spectra, step: str) -> tuple[np.ndarray, np.ndarray]:
     """Each spectrum less its mean, and its standard deviation. A flat one is an error."""
     means = spectra.values.mean(axis=1)
     centred = spectra.values - means[:, None]
-    deviations = np.sqrt(np.vecdot(centred, centred) / (len(spectra.axis) - 1))
+    deviations = np.sqrt(np.vecdot(centred, centred) / max(len(spectra.axis) - 1, 1))
     # A derivative turns a flat spectrum into rounding noise, which only the others show up.
     floor = 1e-12 * np.abs(means) + 1e-10 * np.median(deviations)
     _refuse_any(deviations <= floor, spectra, f"is flat, so {step} cannot scale it")
-    return centred, deviations
+    return centred, np.where(deviations > floor, deviations, np.inf)
 
 
 class MSC(Step):
@@ -156,7 +162,7 @@ class MSC(Step):
         reference = self.reference_ - self.reference_.mean()
         covariances = np.vecdot(values, reference)
         _refuse_any(covariances <= 0, spectra, "does not resemble the mean spectrum, as MSC needs")
-        values *= (reference @ reference / covariances)[:, None]
+        values *= (reference @ reference / np.where(covariances, covariances, np.inf))[:, None]
         values += self.reference_.mean()
         return _processed(spectra, values, "MSC")
 
@@ -171,7 +177,8 @@ class Detrend(Step):
         return f"detrending of degree {self.degree}"
 
     def _fit(self, spectra: Spectra) -> None:
-        if not isinstance(self.degree, Integral) or not 0 <= self.degree < len(spectra.axis) - 1:
+        limit = np.inf if isinstance(spectra, ShortRows) else len(spectra.axis) - 1
+        if not isinstance(self.degree, Integral) or not 0 <= self.degree < limit:
             raise InputError(
                 f"The degree of detrending must be a whole number from 0 to "
                 f"{len(spectra.axis) - 2}, not {self.degree}."

@@ -5,19 +5,26 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from statistics import median
 
 import numpy as np
-import pandas as pd
+import orjson
+
+from wassermap.runtime.deferred import pd
 
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_GROUPED = re.compile(  # India's 1,20,000 too
+    r"[+-]?[1-9](?:\d?(?:,\d\d)+(?=,)|\d{0,2})([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?"
+)
 _NUMBER = re.compile(f"{_PLAIN.pattern}|{_GROUPED.pattern}")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 # 007, 1E3 and long barcodes would change if they were stored as numbers.
 _CODE = re.compile(r"0\d+|\d+E\d{1,3}|\d{16,}")
 _WITH_UNIT = re.compile(r"[<>~$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+(?: ?[%°€]\w?| [^\W\d]\S{0,5})")
-_LOOKALIKES = str.maketrans("\xa0\u202f\u2019\u2212\uff0d\uff0e\uff0c", "  '--.,")
-_FEW_CELLS = 3000
+_LOOKALIKES = str.maketrans("\xa0\u2009\u202f\u2019\u2212\uff0d\uff0e\uff0c", "   '--.,")
+_FEW_CELLS = 20_000
+_OTHER_MARK = {".": ",", ",": "."}
 _MISSING = re.compile(r"|n/?a|nan|null|none|n\.[ad]\.|nd|[-.?]|--|#[a-z/0]+[!?]|#n/a", re.I)
 
 
@@ -74,6 +81,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return next((mark for mark, n in votes.items() if n >= 0.9 * votes.total()), None)
 
 
+def column_decimal(cells: Sequence[str]) -> str | None:
+    """Within one column, sizes are evidence too: beside 300 and 950, 1,200 is no fraction."""
+    marked = list(filter(is_ambiguous, cells))
+    whole = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10 and int(cell)]
+    if (mark := decimal_mark(cells)) or len({cell[-4] for cell in marked}) != 1 or not whole:
+        return mark
+    is_smaller = 10 * median(abs(float(cell.replace(",", "."))) for cell in marked) < median(whole)
+    is_round = all(cell.endswith("0") for cell in marked) and 4 * len(whole) >= len(marked)
+    return _OTHER_MARK[marked[0][-4]] if max(whole) < 1000 and (is_smaller or is_round) else None
+
+
+def ask_for_decimal(cell: str) -> str:
+    return (
+        f"'{cell}' could be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
+        "Give the decimal mark with --decimal , or --decimal ."
+    )
+
+
 def _proven_mark(cell: str) -> str | None:
     whole, point, fraction = cell.partition(".")
     if len(fraction) != 3 and (whole.removeprefix("-") + fraction).isdecimal():
@@ -82,13 +107,18 @@ def _proven_mark(cell: str) -> str | None:
     if not marks or is_ambiguous(cell) or not is_number(cell):
         return None
     separates_thousands = marks.count(marks[-1]) > 1
-    return {".": ",", ",": "."}[marks[-1]] if separates_thousands else marks[-1]
+    return _OTHER_MARK[marks[-1]] if separates_thousands else marks[-1]
 
 
 def parse_plain(text: str, separator: str, size: int) -> np.ndarray | None:
     """`size` plain numbers in one string, at C speed. None if a cell is anything else."""
+    is_few = size < _FEW_CELLS  # pandas takes longer to start than the others to finish
+    if is_few and not any(map(text.__contains__, 'u"[{l')):  # of JSON, only its numbers
+        with suppress(ValueError):
+            listed = orjson.loads(f"[{text.replace(separator, ',')}]")
+            return np.fromiter(listed, float, size) if len(listed) == size else None
     try:
-        if size < _FEW_CELLS and text.strip():  # pandas takes longer to start than NumPy to finish
+        if is_few and text.strip():
             return np.loadtxt([text], delimiter=separator, comments=None).reshape(size)
         # As one long column, pandas does none of its work per column.
         column = pd.read_csv(
@@ -107,13 +137,7 @@ def parse_plain(text: str, separator: str, size: int) -> np.ndarray | None:
     return column.to_numpy().ravel() if column.size == size else None
 
 
-def typed_column(cells: Sequence[str], decimal: str | None) -> pd.Series:
-    """A column of metadata: numbers if nothing is lost that way, and otherwise text."""
-    distinct = set(cells)
-    decimal = decimal_mark(distinct) or decimal
-    numbers = {cell: to_number(cell, decimal) for cell in distinct if not is_missing(cell)}
-    if not numbers or any(math.isnan(v) or is_code(cell) for cell, v in numbers.items()):
-        return pd.Series([cell or None for cell in cells])
-    column = pd.Series([numbers.get(cell, math.nan) for cell in cells])
-    whole = all(value.is_integer() and abs(value) < 2**53 for value in numbers.values())
-    return column.astype(int) if whole and len(numbers) == len(distinct) else column
+def shortest_digits(values: np.ndarray) -> list[str]:
+    """Text that gives each finite float back. orjson finds it ten times as fast as `repr`."""
+    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    return listed[1:-1].decode().split(",")[: len(values)]

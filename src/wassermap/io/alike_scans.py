@@ -1,0 +1,94 @@
+"""The text files of one folder share a layout: it is found once, and only checked in the others."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from wassermap.io.cells.numbers import parse_plain
+from wassermap.io.tables.table import Table, stated_above
+from wassermap.spectra.spectra import Spectra
+from wassermap.spectra.units import FULL_SCALE
+
+_DELETED = -1e30
+
+
+@dataclass(frozen=True)
+class ScanLayout:
+    """Where the numbers of a file with one spectrum stand. In doubt, a file is examined."""
+
+    model: Spectra
+    heading: str
+    _table: Table
+    _head: list[bytes]  # the lines above the numbers
+    _foot: bytes
+    _axis: tuple[int, np.ndarray]  # its column, and its points in the file's order
+    _column: int
+    _has_scale: bool
+
+    @classmethod
+    def of(
+        cls, data: bytes, table: Table, columns: tuple[int, int], model: Spectra, has_scale: bool
+    ) -> ScanLayout | None:
+        """The layout of a file that was read as `model`, if it gives that back."""
+        lines = data.split(b"\n")
+        first, last = table.body.row_numbers[0], table.body.row_numbers[-1]
+        foot = b"\n".join([b"", *lines[last:]]).rstrip()
+        axis = (columns[0], table.numbers(columns[:1])[:, 0])
+        has_scale = has_scale or model.quantity in FULL_SCALE
+        heading = table.names[columns[1]]
+        layout = cls(model, heading, table, lines[: first - 1], foot, axis, columns[1], has_scale)
+        values = layout.values_in(data)
+        is_same = values is not None and np.allclose(values, model.values[0], 1e-14, 0)
+        return layout if is_same else None
+
+    def values_in(self, data: bytes) -> np.ndarray | None:
+        *head, rest = data.split(b"\n", len(self._head))
+        rest = rest.rstrip()
+        if not (rest.endswith(self._foot) and (head == self._head or self._says_the_same(head))):
+            return None
+        cells = self._cells(rest.removesuffix(self._foot))
+        column, points = self._axis
+        if cells is None or not (cells[:, column] == points).all():
+            return None
+        values = cells[:: 1 if points[0] < points[-1] else -1, self._column]
+        low, high = values.min(), values.max()
+        if not _DELETED < low <= high < np.inf:
+            return None
+        if self._has_scale and not (
+            high <= 2 if self.model.values.max() <= 2 else self._is_percent(values)
+        ):
+            return None
+        return values
+
+    def _is_percent(self, values: np.ndarray) -> bool:
+        return all(2 * np.count_nonzero(own > 2) > own.size for own in (values, self.model.values))
+
+    def _says_the_same(self, head: list[bytes]) -> bool:
+        """Times and names may differ above the table, but neither its header nor its units."""
+        n_own = len(self._head) - (self._table.header_number or len(self._head) + 1) + 1
+        above = len(self._head) - n_own
+        if len(head) != len(self._head) or head[above:] != self._head[above:]:
+            return False
+        theirs, ours = (b"\n".join(own[:above]).decode("latin-1") for own in (head, self._head))
+        keys = [re.findall(r"^[^\d:=,;\t]*(?=[:=,;\t])", own, re.M) for own in (theirs, ours)]
+        is_last_alike = n_own or head[-1] == self._head[-1]
+        return (
+            bool(is_last_alike)
+            and keys[0] == keys[1]
+            and stated_above(theirs) == stated_above(ours)
+        )
+
+    def _cells(self, body: bytes) -> np.ndarray | None:
+        table = self._table
+        separator = table.body.separator.encode()
+        if table.decimal == ",":
+            if b"." in body:
+                return None
+            body = body.replace(b",", b".")
+        if table.body.split_at_spaces:
+            body = b",".join(body.split())
+        else:
+            body = body.translate(bytes.maketrans(separator + b"\n", b",,"), b"\r")
+        cells = parse_plain(body.decode("latin-1"), ",", len(table) * len(table.names))
+        return None if cells is None else cells.reshape(len(table), -1)
