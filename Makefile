@@ -14,6 +14,7 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m compileall -q src  # for the many commands that the tests start
 	$(SHARING) $(BIN)/pytest $(TWO_WORKERS)
 
 # The demo, from a wheel, in a new environment without extras.

@@ -187,3 +187,13 @@ def comparison_page(n):
         by_hand(lambda axes: found.quality.plot(x="k", subplots=False, ax=axes))
 
     return lambda: wm.write_comparison_page("compare.html", found, labels), baseline
+
+
+@case("load_map", "clusters", "joblib, of the rows and the map", (200, 20_000))
+def loading(n):
+    import joblib
+
+    fitted = wm.WtSNE().fit(rows := table("clusters", n))
+    fitted.save(f"{n}.wmm")
+    joblib.dump((rows, fitted.embedding_), "map.joblib")
+    return lambda: wm.load_map(f"{n}.wmm"), lambda: joblib.load("map.joblib")

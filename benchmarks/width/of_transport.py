@@ -172,7 +172,7 @@ def divergence(n):
     return backward(SinkhornDivergence(reg=0.5), x, y), backward(peer, x, y)
 
 
-@case("solve_grid", "exact, pixels a side", "POT", (8, 48))
+@case("solve_grid", "exact, pixels a side", "POT", (8, 48), compiles=True)
 def grid(side):
     A, B = weights(2, side**2)
     pixels = np.indices((side, side)).reshape(2, -1).T

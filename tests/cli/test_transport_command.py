@@ -222,6 +222,7 @@ def test_names_that_agree_only_in_part_are_refused(run):
         "from,Derry,Cork\nBath,1,9\nAyr,4,1\n",
         ",Bath,Ayr\ncork,9,1\nderry,1,4\n",
         "Derry,Cork\n4,1\n1,9\n",
+        "Derry,Cork,from\n1,inf,Bath\n4,1,Ayr\n",
         ",Ely,Derry,Cork\nBath,7,1,9\nEly,0,7,7\nAyr,7,4,1\n",
     ],
 )

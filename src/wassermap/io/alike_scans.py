@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wassermap.io.cells.numbers import parse_plain
+from wassermap.io.cells.numbers import json_numbers, parse_plain
 from wassermap.io.tables.table import Table, stated_above
 from wassermap.spectra.spectra import Spectra
 from wassermap.spectra.units import FULL_SCALE
@@ -22,7 +22,7 @@ class ScanLayout:
     _table: Table
     _head: list[bytes]  # the lines above the numbers
     _foot: bytes
-    _axis: tuple[int, np.ndarray]  # its column, and its points in the file's order
+    _axis: tuple[int, list[float]]  # its column, and its points in the file's order
     _column: int
     _has_scale: bool
 
@@ -34,7 +34,7 @@ class ScanLayout:
         lines = data.split(b"\n")
         first, last = table.body.row_numbers[0], table.body.row_numbers[-1]
         foot = b"\n".join([b"", *lines[last:]]).rstrip()
-        axis = (columns[0], table.numbers(columns[:1])[:, 0])
+        axis = (columns[0], table.numbers(columns[:1])[:, 0].tolist())
         has_scale = has_scale or model.quantity in FULL_SCALE
         heading = table.names[columns[1]]
         layout = cls(model, heading, table, lines[: first - 1], foot, axis, columns[1], has_scale)
@@ -47,11 +47,12 @@ class ScanLayout:
         rest = rest.rstrip()
         if not (rest.endswith(self._foot) and (head == self._head or self._says_the_same(head))):
             return None
-        cells = self._cells(rest.removesuffix(self._foot))
+        cells, n = self._cells(rest.removesuffix(self._foot)), len(self._table.names)
         column, points = self._axis
-        if cells is None or not (cells[:, column] == points).all():
+        if len(cells) != n * len(points) or cells[column::n] != points:
             return None
-        values = cells[:: 1 if points[0] < points[-1] else -1, self._column]
+        values = np.fromiter(cells[self._column :: n], float, len(points))
+        values = values if points[0] < points[-1] else values[::-1]
         low, high = values.min(), values.max()
         if not _DELETED < low <= high < np.inf:
             return None
@@ -79,16 +80,16 @@ class ScanLayout:
             and stated_above(theirs) == stated_above(ours)
         )
 
-    def _cells(self, body: bytes) -> np.ndarray | None:
+    def _cells(self, body: bytes) -> list[float]:
         table = self._table
-        separator = table.body.separator.encode()
         if table.decimal == ",":
-            if b"." in body:
-                return None
-            body = body.replace(b",", b".")
+            body = b"" if b"." in body else body.replace(b",", b".")
         if table.body.split_at_spaces:
             body = b",".join(body.split())
         else:
-            body = body.translate(bytes.maketrans(separator + b"\n", b",,"), b"\r")
-        cells = parse_plain(body.decode("latin-1"), ",", len(table) * len(table.names))
-        return None if cells is None else cells.reshape(len(table), -1)
+            body = body.replace(table.body.separator.encode(), b",").replace(b"\n", b",")
+        if listed := json_numbers(body):
+            return listed
+        text = body.decode("latin-1").replace("\r", "")
+        cells = parse_plain(text, ",", len(table) * len(table.names))
+        return [] if cells is None else cells.tolist()

@@ -7,7 +7,7 @@ import numpy as np
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.runtime.deferred import pd
+from wassermap.runtime.deferred import Frame, pd
 from wassermap.spectra.axis import check_size
 from wassermap.spectra.labels import respellings
 from wassermap.spectra.metadata import numbered, unused_name
@@ -68,7 +68,7 @@ class Samples:
     ids: np.ndarray
     id_name: str = "id"
     has_ids: bool = True
-    meta: pd.DataFrame
+    meta: Frame
     label: str | None = None
     axis: np.ndarray | None = None
     unit: str | None = None

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["pd"]
+__all__ = ["Frame", "pd"]
 
 
 class _Pandas:
@@ -15,3 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 else:
     pd = _Pandas()
+
+
+type Frame = pd.DataFrame  # for dataclasses, which evaluate their annotations

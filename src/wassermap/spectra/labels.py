@@ -6,8 +6,8 @@ from unicodedata import normalize
 
 
 def label_key(text: str) -> str:
-    """The same for texts that differ only in case, spacing or the width of their letters."""
-    return " ".join(normalize("NFKC", text).casefold().split())
+    """The same for texts that differ only in case, spacing, width or a last full stop."""
+    return " ".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def respellings(labels: Iterable[object]) -> dict[str, str]:

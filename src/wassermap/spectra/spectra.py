@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from wassermap.display import card
 from wassermap.errors import InputError
-from wassermap.runtime.deferred import pd
+from wassermap.runtime.deferred import Frame, pd
 from wassermap.spectra import replicates
 from wassermap.spectra.axis import covered, interpolate, same_axis
 from wassermap.spectra.headings import MIN_POINTS, find_axis, float_or_nan, names_axis
@@ -64,7 +64,7 @@ class Spectra:
     spread: np.ndarray | None
     unmatched: Unmatched
     notes: tuple[str, ...]
-    _meta: pd.DataFrame | _Texts | None
+    _meta: Frame | _Texts | None
     _fewest_points: ClassVar[int] = MIN_POINTS
 
     def __init__(

@@ -89,6 +89,10 @@ def test_dates_in_other_languages(column):
     assert list(column(cells)) == ["2030-03-05", "2030-08-01", "2030-12-03", "2030-10-21"]
 
 
+def test_a_spreadsheets_count_of_days_is_a_date_to_a_filter(column):
+    assert passing(column(["47514", "47515"]), ">2030-01-31") == [1]
+
+
 def test_a_month_passes_only_if_all_its_days_do(column):
     assert passing(column(["01/2030", "02/2030", "Mar 2030"]), ">2030-02-10") == [2]
 
@@ -109,7 +113,7 @@ def test_an_open_order_is_asked_for(column):
         (["2030-01-02", "2030-03-04", "2030-05-12", "13/05/2030"], ">2030-01-01", "swapped"),
         (["2030-01-31", "2030-03-04"], ">01/02/2030", "order of day and month is open"),
         (["2030-01-31", "2030-03-04"], ">2030", "needs a date"),
-        (["47514", "47600"], ">2030-01-01", "has a date, but"),
+        (["475", "476"], ">2030-01-01", "has a date, but"),
         (["Yunnan", "Henan"], "=Yunan,Henan", "'Yunan'. Did you mean 'Yunnan'"),
         (["2021", "2024"], "=2021,2023", "value 2023. The nearest is 2024"),
     ],
@@ -139,7 +143,7 @@ def test_codes_are_filtered_as_text_and_measurements_stay_numbers(column):
 
 
 def test_spellings_of_a_label_are_one_class(write):
-    origins = ["New  York", "New York", "NEW YORK", "New York", "\uff28enan", "Henan"]
+    origins = ["New York", "New  York", "NEW YORK", "New York.", "\uff28enan", "Henan"]
     rows = (f"L{k},{origin},{k}.5,{k * k}.25" for k, origin in enumerate(origins))
     samples = wm.read_samples(write("\n".join(["lot,origin,a,b", *rows])), label="origin")
     assert list(pd.factorize(samples.classes)[0]) == [0, 0, 0, 0, 1, 1]

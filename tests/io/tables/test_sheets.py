@@ -86,6 +86,7 @@ def test_a_constant_column_is_no_id_but_for_the_scans_of_one_lot(write):
         {"Mean (n=8)": VALUES.mean(0)},
         {"": VALUES.sum(0)},
         {"Total": VALUES[1:].sum(0)},
+        {"Grand total": VALUES.sum(0) + AXIS},
     ],
     ids=lambda footer: next(iter(footer)),
 )

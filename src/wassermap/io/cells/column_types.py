@@ -56,7 +56,8 @@ def typed_column(
         with suppress(InputError):
             days = dates_in(filled, order).items()
             spelled |= {cell: day + time_of(cell) for cell, day in days if len(day) > 7}
-    return pd.Series([spelled.get(cell, cell) for cell in cells])
+    is_as_typed = spelled.keys().isdisjoint(distinct)
+    return pd.Series(cells if is_as_typed else [spelled.get(cell, cell) for cell in cells])
 
 
 def holds(test: Callable[[str], bool], cells: list[str]) -> bool:
@@ -89,8 +90,10 @@ def _numeric(values: np.ndarray) -> pd.Series:
 
 def _plain_numbers(cells: Sequence[str], decimal: str | None, name: str) -> np.ndarray | None:
     """The usual column at C speed. JSON's grammar has no 007, and no marks but the point."""
+    if not is_number(next(filter(None, cells), "")):
+        return None
     text = ",".join(cells).encode()
-    if not text.strip(b",") or text.translate(None, _PLAIN_CHARACTERS):
+    if text.translate(None, _PLAIN_CHARACTERS):
         return None
     if b"." in text and decimal_mark(cells[:_SAMPLE]) != ".":
         return None

@@ -3,7 +3,7 @@
 import re
 from calendar import monthrange
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from unicodedata import normalize
 
 from wassermap.errors import InputError
@@ -91,6 +91,12 @@ def dates_in(cells: Iterable[str], stated: str | None = None) -> dict[str, str]:
     _check_not_swapped(certain, others)
     order = _order(others, stated)
     return certain | {cell: own[order] for cell, own in others.items()}
+
+
+def serial_days(cells: Iterable[str]) -> dict[str, str]:
+    """Days of 1954 to 2119 that a spreadsheet shows as its count, such as 47514."""
+    counts = (match for cell in cells if (match := re.fullmatch(r"([2-7]\d{4})(\.\d+)?", cell)))
+    return {own[0]: str(date(1899, 12, 30) + timedelta(int(own[1]))) for own in counts}
 
 
 def _order(readings: dict[str, dict[str, str]], stated: str | None) -> str:

@@ -5,8 +5,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from statistics import median
+from typing import Any
 
 import numpy as np
 import orjson
@@ -110,31 +110,46 @@ def _proven_mark(cell: str) -> str | None:
     return _OTHER_MARK[marks[-1]] if separates_thousands else marks[-1]
 
 
+def json_numbers(text: bytes) -> list[float] | None:
+    """Numbers between commas, if JSON would spell them so. No parser here starts faster."""
+    if any(map(text.__contains__, b'u"[{l')):  # its other values
+        return None
+    try:
+        return orjson.loads(b"[%b]" % text)
+    except ValueError:
+        return None
+
+
 def parse_plain(text: str, separator: str, size: int) -> np.ndarray | None:
     """`size` plain numbers in one string, at C speed. None if a cell is anything else."""
     is_few = size < _FEW_CELLS  # pandas takes longer to start than the others to finish
-    if is_few and not any(map(text.__contains__, 'u"[{l')):  # of JSON, only its numbers
-        with suppress(ValueError):
-            listed = orjson.loads(f"[{text.replace(separator, ',')}]")
-            return np.fromiter(listed, float, size) if len(listed) == size else None
+    if is_few and (listed := json_numbers(text.replace(separator, ",").encode())):
+        return np.fromiter(listed, float, size) if len(listed) == size else None
     try:
         if is_few and text.strip():
             return np.loadtxt([text], delimiter=separator, comments=None).reshape(size)
-        # As one long column, pandas does none of its work per column.
-        column = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep="\x01",
-            lineterminator=separator,
-            header=None,
-            names=["value"],
-            dtype=np.dtype(float),
-            na_filter=False,
-            quoting=3,
-            low_memory=False,
-        )
     except ValueError:
         return None
-    return column.to_numpy().ravel() if column.size == size else None
+    # As one long column, pandas does none of its work per column.
+    column = _by_pandas(text, size, sep="\x01", lineterminator=separator, names=["value"])
+    return None if column is None else column.ravel()
+
+
+def parse_columns(lines: list[str], separator: str, columns: Sequence[int]) -> np.ndarray | None:
+    """Likewise for many short rows, which take longer to cut than to parse."""
+    size = len(lines) * len(columns)
+    if size < _FEW_CELLS or len(lines) < 10 * columns[-1]:
+        return None
+    return _by_pandas("\n".join(lines), size, sep=separator, usecols=columns)
+
+
+def _by_pandas(text: str, size: int, **layout: Any) -> np.ndarray | None:
+    plain = {"header": None, "dtype": float, "na_filter": False, "quoting": 3, "low_memory": False}
+    try:
+        frame = pd.read_csv(io.BytesIO(text.encode()), **plain, **layout)
+    except ValueError:
+        return None
+    return frame.to_numpy() if frame.size == size else None
 
 
 def shortest_digits(values: np.ndarray) -> list[str]:

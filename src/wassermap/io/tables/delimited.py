@@ -142,7 +142,7 @@ def _separator(lines: list[str]) -> str:
 
     General sniffers go by regularity alone, which titles and decimal commas defeat.
     """
-    filled = [line for line in lines if line and not line.isspace()]
+    filled = list(filter(str.strip, lines))
     sample = [filled[i][:1000].strip(" ") for i in evenly_spaced(len(filled), 25)]
     scores: dict[str, tuple[bool, int, int, int]] = {}
     for separator in SEPARATORS:

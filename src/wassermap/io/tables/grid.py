@@ -41,7 +41,7 @@ class Grid:
     def extend(self, lines: list[str], row_numbers: Iterable[int]) -> None:
         """Keep the rows that are not empty."""
         nothing = self.separator + " \t\x00\x1a"
-        is_filled = [line.lstrip(nothing) != "" for line in lines]
+        is_filled = list(map(str.lstrip, lines, repeat(nothing)))
         self.lines += compress(lines, is_filled)
         self.row_numbers += compress(row_numbers, is_filled)
 
@@ -79,7 +79,7 @@ class Grid:
     def widths(self) -> np.ndarray:
         """The number of cells in each row."""
         if len(self.lines[0]) < 2000:
-            return np.array(list(map(str.count, self.lines, repeat(self.separator)))) + 1
+            return np.fromiter(map(str.count, self.lines, repeat(self.separator)), int) + 1
         # Several times faster than str.count, which would take a tenth of the reading time.
         codes = (np.frombuffer(line.encode(), np.uint8) for line in self.lines)
         return np.array([np.count_nonzero(own == ord(self.separator)) for own in codes]) + 1

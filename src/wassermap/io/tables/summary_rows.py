@@ -11,10 +11,12 @@ from wassermap.io.cells.numbers import is_word, parse_plain, to_number
 from wassermap.io.tables.grid import Grid, evenly_spaced
 from wassermap.io.tables.header_row import Profile, probe
 
+_TOTALS = r"(?:sub-?)?tota(?:l|ls|le|al|ux)|(?:zwischen|gesamt)?sum(?:me|a)?|gesamt|somme"
+_TOTALS += "|[合总總小][计計]|итого"
 _WORDS = (
-    r"(?:grand |sub-?)?tota(?:l|ls|le|al|ux)|(?:zwischen|gesamt)?sum(?:me|a)?|gesamt|somme|mean"
-    r"|average|avg|mittelwert|moyenne|media|promedio|median|s\.?d|st(?:andar)?d?\.? ?(?:dev\w*)?"
-    r"|min(?:imum)?|max(?:imum)?|count|[合总總小][计計]|平均[值値]?|均值|最[大小][值値]|标准差|итого"
+    rf"{_TOTALS}|mean|average|avg|mittelwert|moyenne|media|promedio|median|min(?:imum)?"
+    r"|max(?:imum)?|s\.?d|st(?:andar)?d?\.? ?(?:dev\w*)?"
+    r"|count|平均[值値]?|均值|最[大小][值値]|标准差"
 )
 # A name alone proves nothing. It only lets fewer or staler values count as proof.
 _NAME = re.compile(rf"(?:\w+ )?(?:{_WORDS})(?: \w+| ?\(.*\))?[.:]?", re.IGNORECASE)
@@ -48,6 +50,7 @@ def _rounding(cell: str) -> float:
 def summarises(name: str, columns: Iterator[tuple[float, float, np.ndarray]]) -> bool:
     """Each of the `columns` has the suspect's value, its rounding, and the values of the others."""
     is_named = names_summary(name)
+    is_total = is_named and re.search(_TOTALS, name, re.IGNORECASE) is not None
     chances: np.ndarray | float = 1.0
     exact, near = [], []
     for value, rounding, others in columns:
@@ -58,7 +61,7 @@ def summarises(name: str, columns: Iterator[tuple[float, float, np.ndarray]]) ->
         fits = gaps <= rounding + 1e-9 * abs(value)
         chance = np.full(len(fits), min(1, 4 * rounding / deviation) if deviation else 1.0)
         chance[_PICKED] = np.maximum(chance[_PICKED], max(np.mean(others == value), 0.1))
-        is_stale_total = gaps[0] < 0.2 * abs(statistics[0]) and value > 1.5 * statistics[4]
+        is_stale_total = is_total and value > 1.5 * statistics[4] > 0
         exact.append(fits.any() or is_stale_total)
         near.append(fits | (gaps < 0.25 * deviation))
         # A column of years or of row numbers may hold anything, so one misfit is no disproof.
@@ -111,7 +114,7 @@ def _suspects(body: Grid, profile: Profile) -> dict[int, str]:
     texts = [j for j in range(profile.first, len(sample[0])) if j not in profile.numeric]
     column = texts[0] if texts and texts[0] < profile.first + 3 else profile.first
     names = [row[column] for row in sample]
-    shapes = {_shape(name) for name in names[: len(names) // 2 + 1] if _has_digit(name)}
+    shapes = {_shape(name) for name in names[: len(names) // 2 + 1] if name}
     suspects = {}
     for position in range(len(body) - 1, max(len(body) - _LONGEST_FOOTER, 0), -1):
         row = probe(body, position)
@@ -123,17 +126,14 @@ def _suspects(body: Grid, profile: Profile) -> dict[int, str]:
         suspects[position] = name
     if column in texts or all(map(str.isdecimal, names[:2])):
         every = body.column(column)
-        odd = re.findall(r"^\D+?$", "\n".join(every), re.MULTILINE)
-        if len(odd) > min(len(every) / 2, _MOST_SUSPECTS):
-            odd = list(filter(names_summary, dict.fromkeys(odd)))
+        distinct = set(every)
+        odd = re.findall(r"^[^\d\n]+$", "\n".join(distinct), re.MULTILINE)
+        if len(odd) > min(len(distinct) / 2, _MOST_SUSPECTS):
+            odd = list(filter(names_summary, odd))
         found = list(compress(count(), map(set(odd).__contains__, every))) if odd else []
         if len(found) <= min(len(every) / 2, _MOST_SUSPECTS):
             suspects = {position: every[position] for position in found} | suspects
     return dict(sorted(suspects.items()))
-
-
-def _has_digit(name: str) -> bool:
-    return any(map(str.isdecimal, name))
 
 
 def _shape(name: str) -> str:

@@ -1,6 +1,7 @@
 """A rectangle of named columns, read as text or as numbers on demand."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from wassermap.io.cells.numbers import (
     decimal_mark,
     is_ambiguous,
     is_missing,
+    parse_columns,
     parse_plain,
     to_number,
 )
@@ -29,7 +31,6 @@ from wassermap.spectra.units import quantity_in, unit_in
 from wassermap.wording import find_name
 
 _CELLS_AT_ONCE = 200_000
-_MOST_SERIAL_BLOCKS = 19
 _MOST_THREADS = 4  # more would only wait for each other to cut lines
 
 
@@ -108,6 +109,10 @@ class Table:
     def _load_text(self, start: int, stop: int) -> None:
         separator = self.body.separator
         after = len(self.names) - start
+        if after == 1:
+            ends = [line[line.rfind(separator) + 1 :] for line in self.body.lines]
+            self._texts[start] = self.body.cleaned(ends)
+            return
         # One flat list: a list for each row would keep the garbage collector busy.
         if stop < after:
             rows = (line.split(separator, stop)[start:stop] for line in self.body.lines)
@@ -147,13 +152,12 @@ class Table:
             if start > min(bad_blocks, default=start):  # only the first bad cell is reported
                 return
             block = values[start:stop]
-            text = self._cut(self.body.lines[start:stop], columns)
-            block[:] = np.reshape(self._parse(text, block.size), block.shape)
+            block[:] = np.reshape(self._parse(self.body.lines[start:stop], columns), block.shape)
             if not (allow_gaps or np.isfinite(block).all()):
                 bad_blocks.append(start)
 
-        is_large = len(self) > _MOST_SERIAL_BLOCKS * step  # counting the cores takes a slow import
-        Workers(min(Workers().count, _MOST_THREADS) if is_large else 1).over(len(self), step, fill)
+        n_threads = min(os.process_cpu_count() or 1, _MOST_THREADS, math.ceil(len(self) / step))
+        Workers(max(n_threads, 1)).over(len(self), step, fill)
         if bad_blocks:
             start = min(bad_blocks)
             row, position = np.argwhere(~np.isfinite(values[start : start + step]))[0]
@@ -182,9 +186,12 @@ class Table:
             lines = [line.rsplit(separator, after)[0] for line in lines]
         return separator.join(lines)
 
-    def _parse(self, text: str, size: int) -> np.ndarray | list[float]:
+    def _parse(self, lines: list[str], columns: Sequence[int]) -> np.ndarray | list[float]:
         separator = self.body.separator
-        values = None
+        values = None if self.decimal == "," else parse_columns(lines, separator, columns)
+        if values is not None:
+            return values
+        text, size = self._cut(lines, columns), len(lines) * len(columns)
         if self.decimal != ",":
             values = parse_plain(text, separator, size)
         elif "." not in text:

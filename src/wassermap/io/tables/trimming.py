@@ -94,6 +94,8 @@ def _is_units(row: list[str], profile: Profile) -> bool:
     no_id = not profile.corner(row) and not count_numbers(row)
     if profile.only_numbers:
         return known or no_id
+    if known and profile.corner(row) in ("", "-") and not count_numbers(row):
+        return True
     return (known or no_id) and any(map(is_word, profile.numeric_cells(row)))
 
 

@@ -64,7 +64,7 @@ class Package:
         return Markup(merged, padded, self._uncomputed(xml))
 
     def _uncomputed(self, xml: bytes) -> list[Place]:
-        formulas = list(_FORMULA.finditer(xml))
+        formulas = list(_FORMULA.finditer(xml)) if b"</f>" in xml else []
         # Some libraries store 0 for every formula, and ask Excel to compute them on opening.
         all_zero = self._was_never_computed and all(match[1] == b"0" for match in formulas)
         bare = (m for m in formulas if all_zero or not (m[1] or m[0].endswith(b"<is>")))
@@ -91,8 +91,10 @@ def _cell_around(xml: bytes, position: int) -> tuple[Place | None, bytes]:
 
 def _check_extent(xml: bytes, source: str) -> None:
     """calamine takes memory for the whole rectangle, so one stray cell could ask for terabytes."""
-    if not re.search(rb' r="[A-Z](?:[A-Z][A-Z]|[A-Z]\d{5}|\d{6})', xml):
-        return  # at most 7 million cells
+    last_row = re.match(rb'<row [^>]*?\br="(\d+)"', xml[(at := xml.rfind(b"<row ")) : at + 200])
+    room = (_MOST_EMPTY_CELLS + len(xml) // 30) // int(last_row[1] if last_row else 2**20)
+    if room >= 2**14 or (room >= 26 and not re.search(rb' r="[A-Z]{%d}' % (2 + (room > 702)), xml)):
+        return
     filled = re.findall(rb'<c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</c>)', xml)
     letters = max({own for own, _ in filled}, key=lambda own: (len(own), own), default=b"A")
     corner = b"%b%d" % (letters, max((int(row) for _, row in filled), default=1))

@@ -41,14 +41,39 @@ def read_costs(path: Path, shape: tuple[int, int], names: Names, **options: Any)
     return costs
 
 
+def _is_cost(cell: str) -> bool:
+    return is_number(cell) or INFINITY.fullmatch(cell) is not None
+
+
+def _columns(table: Table) -> list[int]:
+    """The one column of words comes first, as it names the rows."""
+    words = [j for j in table.columns if not any(map(_is_cost, table.head.text(j)))]
+    return (
+        words + [j for j in table.columns if j not in words] if len(words) == 1 else table.columns
+    )
+
+
+def _rows(table: Table) -> tuple[list[list[str]], list[int], list[str]]:
+    """The rows, their numbers, and the line above. A first row with many `inf` is no title."""
+    lines, above = list(table.body.lines), list(table.preamble)
+    numbers, columns = list(table.body.row_numbers), _columns(table)
+    cells_of = table.body.cells
+    while above and len(row := cells_of(above[-1])) > max(columns) and any(map(_is_cost, row)):
+        lines.insert(0, above.pop())
+        numbers.insert(0, numbers[0] - 1)
+    rows = [[row[j] for j in columns] for row in map(cells_of, lines)]
+    top = cells_of(above[-1]) if above else []
+    return rows, numbers, [top[j] for j in columns] if len(top) > max(columns) else top
+
+
 def _cost_table(table: Table, shape: tuple[int, int], names: Names) -> np.ndarray:
-    cells = np.array([table.text(column) for column in table.columns], object).T
-    has_corner = not (is_number(cells[0, 0]) or INFINITY.fullmatch(cells[0, 0]))
-    above = table.body.cells(table.preamble[-1]) if table.preamble else []
+    rows, row_numbers, above = _rows(table)
+    cells = np.array(rows, object)
+    has_corner = not _is_cost(cells[0, 0])
     counts_columns = list(cells[0]) == list(map(str, range(shape[1])))
     has_header = len(cells) == shape[0] + 1 and (has_corner or counts_columns) and not above
     has_header |= has_corner and {*cells[0, 1:]} >= {*names[1]} != set()
-    top = list(cells[0]) if has_header else above[: table.columns[-1] + 1]
+    top = list(cells[0]) if has_header else above
     has_names = has_corner or (len(top) == cells.shape[1] == shape[1] + 1)
     places = np.arange(cells.size).reshape(cells.shape)[int(has_header) :, int(has_names) :]
     own = list(cells[int(has_header) :, 0]) if has_names else [], top[-places.shape[1] :]
@@ -63,8 +88,8 @@ def _cost_table(table: Table, shape: tuple[int, int], names: Names) -> np.ndarra
     if costs.shape == shape and np.isnan(costs).any():
         row, column = divmod(places[np.isnan(costs)][0], cells.shape[1])
         raise InputError(
-            f"{table.source}, row {table.body.row_numbers[row]}, column "
-            f"{table.columns[column] + 1}: '{cells[row, column]}' is not a cost. "
+            f"{table.source}, row {row_numbers[row]}, column "
+            f"{_columns(table)[column] + 1}: '{cells[row, column]}' is not a cost. "
             "Write a number, or inf to forbid the pair."
         )
     return costs

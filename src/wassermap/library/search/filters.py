@@ -11,7 +11,7 @@ import pandas as pd
 
 from wassermap.errors import InputError
 from wassermap.io.cells.column_types import are_codes, holds, is_amount, is_day
-from wassermap.io.cells.dates import dates_in, day_numbers, is_date
+from wassermap.io.cells.dates import dates_in, day_numbers, is_date, serial_days
 from wassermap.io.cells.numbers import is_number, to_number
 from wassermap.library.lots import amounts, texts
 from wassermap.spectra.labels import label_key
@@ -104,7 +104,7 @@ def _spans(column: pd.Series, wanted: str, condition: str) -> tuple[Any, Any, An
         numbers, number = amounts(column), _number(wanted, condition)
         return numbers, numbers, number, number
     try:
-        days = dates_in(filled)
+        days = dates_in(filled) or serial_days(filled)
     except InputError as error:
         raise InputError(f"In the column '{column.name}', {error}") from None
     if not days:
