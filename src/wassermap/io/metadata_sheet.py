@@ -17,8 +17,12 @@ from wassermap.runtime.deferred import pd
 def read_sheet(
     file: StrPath, options: ReadOptions, lots: Collection[str] = (), decimal: str | None = None,
     id_option: str = "--id-column",
+    codes: Collection[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:  # fmt: skip
-    """The sheet by the IDs of the `lots`, and notes. `decimal` holds unless it proves another."""
+    """The sheet by the IDs of the `lots`, and notes.
+
+    `decimal` holds unless the sheet proves another. The columns in `codes` stay as typed.
+    """
     path = Path(file).expanduser()
     if (kind := format_of(path)) not in TABLE_FORMATS:
         raise InputError(f"{path}: a sheet of metadata must be a text, Excel or Parquet file.")
@@ -32,6 +36,8 @@ def read_sheet(
             column = lot_column(table, lots, id_option)
         options.dropped.check_spares(table.title(column), "the sheet's column of IDs")
         sheet = table.metadata([j for j in kept_columns(table, options) if j != column])
+        for name in (name for name in sheet if name.casefold() in codes):
+            sheet[name] = [cell or None for cell in table.text(table.column_named(name))]
         sheet.index = pd.Index(ids := table.text(column), name=table.title(column))
     notes = [f"{path.name}: {note}" for note in (*table.notes, f"Joined by '{sheet.index.name}'.")]
     return sheet if all(ids) else sheet[sheet.index != ""], notes

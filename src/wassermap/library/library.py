@@ -217,7 +217,7 @@ class Library:
         options : those of `read_metadata`; for a DataFrame, `id_column` and `drop`
         """
         old = self._contents
-        whole = given_sheet(sheet, self.spectra.ids, options)
+        whole = given_sheet(sheet, old.lots.table(), options)
         table = old.settings.admitted(whole)
         given, unknown = rows_for_lots(table, self.spectra.ids, old.settings.replicates)
         changes = self._become(with_cells(old, given, as_names(clear)))

@@ -157,3 +157,13 @@ def test_years_and_postcodes_are_left_out_and_other_whole_numbers_are_named(writ
     samples = wm.read_samples(write(frame.to_csv(index=False)))
     assert list(samples.meta) == ["PLZ", "Ernte"]
     assert "--drop them: depot." in " ".join(samples.notes)
+
+
+def test_an_update_keeps_codes_and_settles_dates(write):
+    lots = [f"L{k}" for k in range(12)]
+    cells = {"Sorte": ["1.1", "1.10"] * 6, "kg": ["1.200", "300"] * 6, "MHD": ["01/02/2030"] * 12}
+    sheet = write(pd.DataFrame(cells, pd.Index(lots, name="Charge")).to_csv(sep=";"))
+    spectra = wm.Spectra(np.random.default_rng(0).random((12, 20)), range(20), ids=lots)
+    library = wm.Library.build(spectra.join(wm.read_metadata(sheet)), space="euclidean")
+    library.update(write("No.;Charge;Sorte;MHD\n1;L0;1.10;01/02/2030\n", "new.csv"), dates="dmy")
+    assert list(library.spectra.meta.loc[0, list(cells)]) == ["1.10", 1200, "2030-02-01"]

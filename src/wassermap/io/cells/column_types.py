@@ -108,10 +108,13 @@ def _plain_numbers(cells: Sequence[str], decimal: str | None, name: str) -> np.n
 
 
 def are_codes(cells: Sequence[str], name: str = "") -> bool:
-    """Whether cells that look like numbers would change their meaning as such, like 007 or 1.10."""
+    """Whether cells that look like numbers would change their meaning as such, as 007 would."""
+    return any(map(is_code, cells)) or is_numbering(cells, name)
+
+
+def is_numbering(cells: Sequence[str], name: str) -> bool:
+    """Whether a last zero counts, as in the grades 1.1, 1.9 and 1.10."""
     numbers = [cell for cell in set(cells) if is_number(cell)]
-    if any(map(is_code, numbers)):
-        return True
     fractions = [cell for cell in numbers if not cell.isdecimal()]
     tens = [cell for cell in fractions if _NUMBERING.fullmatch(cell) and cell.endswith("0")]
     if not tens or _CODE_NAME.search(name):

@@ -1,5 +1,5 @@
-"""From cells to samples. It imports `samples`, `options` and `guard`.
+"""From cells to samples. It imports `samples`, `options`, `cells` and `guard`.
 
-`delimited` or `workbook` gives a `grid`. `header_row` and `trimming` cut the `table` out of it,
-which `orientation` and `column_roles` read as spectra or samples. `numbers` parses the cells.
+`delimited`, `workbook` or `parquet` gives a `grid`. `header_row`, `trimming` and `summary_rows` cut
+the `table` out of it, which `orientation` and `column_roles` read as spectra or samples.
 """

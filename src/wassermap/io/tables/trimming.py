@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 from statistics import mode
 
 from wassermap.errors import InputError
+from wassermap.io.cells.column_types import is_numbering
 from wassermap.io.cells.numbers import column_decimal, decimal_mark, is_number, is_word, to_number
 from wassermap.io.options import ReadOptions
 from wassermap.io.tables.grid import Grid, count_numbers, evenly_spaced
@@ -82,7 +83,10 @@ def _deleted_rows(body: Grid, preamble: list[str]) -> list[int]:
 
 def _decimal_mark(body: Grid, names: list[str], profile: Profile) -> str | None:
     rows = [probe(body, k) for k in evenly_spaced(len(body), 40)]
-    if mark := decimal_mark(chain.from_iterable(rows)) or decimal_mark(names[:200]):
+    columns = zip(names, zip(*rows, strict=True), strict=False)
+    # The point in a grade such as 1.10 says nothing about the numbers beside it.
+    amounts = (cells for name, cells in columns if is_number(name) or not is_numbering(cells, name))
+    if mark := decimal_mark(chain.from_iterable(amounts)) or decimal_mark(names[:200]):
         return mark
     marks = {column_decimal([row[j] for row in rows]) for j in profile.numeric if j < len(names)}
     return marks.pop() if len(marks := marks - {None}) == 1 else None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wassermap.errors import InputError
-from wassermap.io.cells.column_types import are_codes
+from wassermap.io.cells.column_types import is_numbering
 from wassermap.io.cells.numbers import decimal_mark, is_code, is_missing, is_number, to_number
 from wassermap.io.options import ReadOptions, StrPath, dropping
 from wassermap.library.lots import plain, texts
@@ -23,13 +23,15 @@ _FEWEST_POINTS = 20  # so many headings that are numbers are a spectrum, and not
 
 
 def given_sheet(
-    sheet: pd.DataFrame | StrPath, lots: np.ndarray, options: dict[str, Any]
+    sheet: pd.DataFrame | StrPath, stored: pd.DataFrame, options: dict[str, Any]
 ) -> pd.DataFrame:
     from wassermap.io.metadata_sheet import read_sheet
 
     if isinstance(sheet, str | PathLike):
+        codes = [str(name).casefold() for name, cells in stored.items() if _is_numbering(cells)]
         with dropping(options.get("drop"), sheet) as drop:
-            return read_sheet(sheet, replace(ReadOptions(**options), drop=drop), list(lots))[0]
+            settings = replace(ReadOptions(**options), drop=drop)
+            return read_sheet(sheet, settings, list(stored.index), codes=codes)[0]
     if not isinstance(sheet, pd.DataFrame):
         raise InputError(f"Give a DataFrame or the name of a file, not {type(sheet).__name__}.")
     ids, columns = keyed_rows(sheet, ReadOptions(**options).id_column)
@@ -97,7 +99,7 @@ def _typed_like(cells: pd.Series, stored: pd.Series) -> pd.Series:
         # The sheet's reader, or Excel, may have made the number 7 of the stored text 007.
         same = pd.to_numeric(stored.reindex(cells.index), errors="coerce") == cells
         cells = cells.astype(object).mask(same, stored.astype(object))
-    elif 2 * n_numbers >= len(known) > 0 and not _hold_codes(cells, known):
+    elif 2 * n_numbers >= len(known) > 0 and not _is_numbering(pd.concat([known, cells])):
         cells = cells[[not is_missing(cell) for cell in cells]]
         decimal = decimal_mark(cells)
         numbers = [to_number(cell, decimal) if _is_amount(cell) else math.nan for cell in cells]
@@ -108,9 +110,8 @@ def _typed_like(cells: pd.Series, stored: pd.Series) -> pd.Series:
     return cells
 
 
-def _hold_codes(cells: pd.Series, known: pd.Series) -> bool:
-    """Such as the grades 1.1 and 1.10. Those like 007 are kept one by one."""
-    return are_codes([c for c in (*cells, *texts(known)) if c and _is_amount(c)], str(cells.name))
+def _is_numbering(cells: pd.Series) -> bool:
+    return cells.dtype.kind == "O" and is_numbering([*filter(None, texts(cells))], str(cells.name))
 
 
 def _is_amount(cell: str) -> bool:
