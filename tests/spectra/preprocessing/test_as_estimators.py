@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks as checks
 
@@ -38,3 +39,8 @@ def test_frames_pass_through_a_pipeline_with_their_axis():
     found = make_pipeline(*steps).set_output(transform="pandas").fit_transform(frame)
     assert list(found.columns) == list(map(str, range(1050, 1210, 10)))
     pd.testing.assert_frame_equal(found, expected.set_axis(found.columns, axis=1))
+
+
+def test_spectra_stay_spectra_where_all_output_is_set_to_frames():
+    with config_context(transform_output="pandas"):
+        assert isinstance(wm.Recipe().fit_transform(wm.Spectra(VALUES, range(30))), wm.Spectra)

@@ -1,6 +1,6 @@
 """What every preprocessing step shares: its inputs, its axis and its stored form."""
 
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -121,13 +121,8 @@ class Step(TransformerMixin, BaseEstimator):
             raise InputError(f"This is not a recipe that this version knows: {error}.") from None
         for name, value in fitted.items():
             is_array = isinstance(value, list) and name != "steps_"
-            setattr(
-                step,
-                name,
-                np.array(value, object if name == "feature_names_in_" else float)
-                if is_array
-                else value,
-            )
+            kind = object if name == "feature_names_in_" else float
+            setattr(step, name, np.array(value, kind) if is_array else value)
         return step
 
     def _learn(self, spectra: Spectra) -> Spectra | None:
@@ -148,6 +143,21 @@ class Step(TransformerMixin, BaseEstimator):
 
     def _apply(self, spectra: Spectra) -> Spectra:
         return spectra  # on the fitted axis, they are cut or resampled already
+
+
+def _sparing_spectra(wrapped: Any) -> Any:
+    """scikit-learn's `set_config` would make a DataFrame of Spectra, inside a library too."""
+
+    @wraps(wrapped)
+    def method(step: Step, X: Any, *others: Any, **named: Any) -> Any:
+        own = wrapped.__wrapped__ if isinstance(X, Spectra) else wrapped
+        return own(step, X, *others, **named)
+
+    return method
+
+
+for _name in "transform", "fit_transform":
+    setattr(Step, _name, _sparing_spectra(getattr(Step, _name)))
 
 
 @lru_cache(maxsize=4)
