@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-TWO_WORKERS = --numprocesses 2 --dist loadfile
+TWO_WORKERS = --numprocesses 2 --dist worksteal
 # Idle BLAS and OpenMP threads must sleep, or they spin on the other worker's core.
 SHARING = OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive
 

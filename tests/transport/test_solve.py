@@ -91,7 +91,7 @@ def test_an_empty_batch(reg):
 
 def test_a_broadcast_cost_is_not_copied():
     cost = np.broadcast_to(1 - np.eye(100), (2000, 100, 100))
-    wm.solve(cost[:2], reg=1)
+    wm.solve(cost, reg=1)  # a smaller batch would leave the threads' imports to be counted
     tracemalloc.start()
     wm.solve(cost, reg=1)
     peak = tracemalloc.get_traced_memory()[1]

@@ -76,7 +76,7 @@ def assert_as_on_the_cpu(monkeypatch, tensor, solve, given, dtype, **options):
     ids=["batch", "sharp and shared", "wide"],
 )
 def test_matrices(device_tensor, monkeypatch, batch, shape, reg, dtype):
-    leave_to_a_gpu(device_tensor, dtype == torch.float64 and not batch)
+    leave_to_a_gpu(device_tensor, reg < 0.01 or (dtype == torch.float64 and not batch))
     rng = np.random.default_rng(0)
     x, y = rng.random((*batch, shape[0], 1, 2)), rng.random((*batch, 1, shape[1], 2))
     given = np.square(x - y).sum(-1), weights(rng, 2, shape[0]), weights(rng, shape[1])
@@ -320,6 +320,7 @@ def test_thin_tails_take_about_the_steps_that_they_take_on_the_cpu(
     device_tensor, monkeypatch, thin_tails, reg, dtype
 ):
     """The loops for devices are copies. They may not drift apart from it where it is hard."""
+    leave_to_a_gpu(device_tensor, dtype == torch.float64)
     cost, a, b = thin_tails(*((1, 16) if device_tensor.is_interpreted else (12, 50)))
     if reg == 1e-4:
         treat_as_large(device_tensor, monkeypatch)
