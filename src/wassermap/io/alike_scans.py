@@ -67,18 +67,14 @@ class ScanLayout:
 
     def _says_the_same(self, head: list[bytes]) -> bool:
         """Times and names may differ above the table, but neither its header nor its units."""
-        n_own = len(self._head) - (self._table.header_number or len(self._head) + 1) + 1
-        above = len(self._head) - n_own
+        table = self._table
+        above = table.header_number - 1 if table.header_number else len(self._head)
         if len(head) != len(self._head) or head[above:] != self._head[above:]:
             return False
         theirs, ours = (b"\n".join(own[:above]).decode("latin-1") for own in (head, self._head))
         keys = [re.findall(r"^[^\d:=,;\t]*(?=[:=,;\t])", own, re.M) for own in (theirs, ours)]
-        is_last_alike = n_own or head[-1] == self._head[-1]
-        return (
-            bool(is_last_alike)
-            and keys[0] == keys[1]
-            and stated_above(theirs) == stated_above(ours)
-        )
+        is_last_alike = table.has_header or head[-1] == self._head[-1]
+        return is_last_alike and keys[0] == keys[1] and stated_above(theirs) == stated_above(ours)
 
     def _cells(self, body: bytes) -> list[float]:
         table = self._table

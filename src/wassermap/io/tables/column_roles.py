@@ -95,9 +95,8 @@ def find_id(table: Table, columns: Sequence[int], numeric: Sequence[int]) -> int
     def tells_apart(column: int) -> bool:
         return all(len(set(part.text(column)) - {""}) == len(part) for part in (table.head, table))
 
-    texts = (j for j in sorted(set(columns) - set(numeric)) if j not in named)
-    distinct = filter(tells_apart, texts)
     named = [j for j in named if any(table.text(j))]
+    distinct = filter(tells_apart, sorted(set(columns) - {*numeric, *named}))
     constant = [j for j in named if len(table) > 1 and len(set(table.text(j))) == 1]
     if varying := [j for j in named if j not in constant]:
         return max(varying, key=lambda j: (names[j] == "id", tells_apart(j), j not in numeric, -j))

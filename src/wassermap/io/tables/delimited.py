@@ -54,7 +54,8 @@ def _unpacked_size(path: Path) -> int:
 
 def _encoding_of(path: Path) -> str:
     with _opened(path, "rb") as file:
-        data = file.read(min(_SAMPLE_BYTES, _unpacked_size(path)))
+        size = _SAMPLE_BYTES if _is_packed(path) else path.stat().st_size
+        data = file.read(min(_SAMPLE_BYTES, size))
     if len(data) == _SAMPLE_BYTES:
         data = data[: data.rfind(b"\n") // 2 * 2]  # not in the middle of a character
     # The library ranks by how much the text looks like prose, which says little of a table:

@@ -85,7 +85,7 @@ class Recipe(Step):
         self.quantity_ = spectra.quantity
         self.steps_ = [clone(step) for step in self._steps()]
         for step in self.steps_:
-            spectra = step._learn(spectra) or step._apply(step._aligned(spectra))
+            spectra = step.fit_transform(spectra)
         self.output_axis_ = spectra.axis
         self.output_unit_ = spectra.unit
         return spectra
@@ -105,7 +105,7 @@ class Recipe(Step):
 
     def _apply(self, spectra: Spectra) -> Spectra:
         for step in self.steps_:
-            spectra = step._apply(step._aligned(spectra))
+            spectra = step.transform(spectra)
         return spectra.at(self.output_axis_, self.output_unit_)
 
 
